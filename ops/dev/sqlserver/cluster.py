@@ -79,7 +79,9 @@ def _fill(template: Connection, scripts: list[bytes]) -> None:
     for script in scripts:
         template.execute(script)
     types = [
-        (n, t.id, t.id, t.size, t.precision, t.scale) for n, t in TRAITS.items() if n != "null"
+        (n, t.id, t.user_id or t.id, t.size, t.precision, t.scale)
+        for n, t in TRAITS.items()
+        if n != "null"
     ]
     types.append(("sysname", TRAITS["nvarchar"].id, 256, 256, 0, 0))
     template.cursor().executemany("INSERT INTO mssql.types VALUES (%s, %s, %s, %s, %s, %s)", types)

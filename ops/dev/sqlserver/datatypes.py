@@ -3,6 +3,7 @@
 Strings are `bpchar` without a length, which keeps trailing spaces and ignores them in comparisons.
 Times are counts of 100 ns since the year 1; a datetimeoffset counts in UTC and carries its offset
 in the fraction. A uniqueidentifier is its bytes, in the order in which SQL Server compares them.
+A hierarchyid is its path, and a spatial value is its serialized bytes, both unchecked.
 """
 
 import re
@@ -22,6 +23,8 @@ class Traits(NamedTuple):
     size: int
     precision: int = 0
     scale: int = 0
+    user_id: int = 0
+    """Only the CLR types, which share an `id`, have one of their own."""
 
 
 # From the lowest precedence to the highest.
@@ -56,11 +59,17 @@ TRAITS = {
     "datetime2": Traits(42, "time", "bigint", 8, 27, 7),
     "datetimeoffset": Traits(43, "time", "numeric", 10, 34, 7),
     "xml": Traits(241, "string", "bpchar", MAX),
+    "sql_variant": Traits(98, "variant", "bytea", 8016),
+    "hierarchyid": Traits(240, "string", "bpchar", 892, user_id=128),
+    "geometry": Traits(240, "binary", "bytea", MAX, user_id=129),
+    "geography": Traits(240, "binary", "bytea", MAX, user_id=130),
 }
 PRECEDENCE = {name: rank for rank, name in enumerate(TRAITS)}
 SIZED = ("binary", "varbinary", "char", "varchar", "nchar", "nvarchar")
 SCALED = ("time", "datetime2", "datetimeoffset")
 OLD_LOBS = ("text", "ntext", "image")
+# These have no form on the wire here, and no order.
+OPAQUE = ("sql_variant", "hierarchyid", "geometry", "geography")
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class Type:
 
     @property
     def is_comparable(self) -> bool:
-        return self.name not in (*OLD_LOBS, "xml")
+        return self.name not in (*OLD_LOBS, *OPAQUE, "xml")
 
     @property
     def size(self) -> int:

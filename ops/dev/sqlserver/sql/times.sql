@@ -30,6 +30,7 @@ mssql.within(mssql.round_ticks(ticks, 600000000), 599266080000000000, 6558891834
 
 CREATE FUNCTION mssql.now() RETURNS numeric STABLE
 RETURN mssql.ticks(statement_timestamp() AT TIME ZONE 'UTC')
+    + coalesce(mssql.switch('minutes_ahead'), '0')::bigint * 600000000
     + (coalesce(mssql.switch('utc_offset_minutes'), '0')::int + 1000) * 0.0001;
 
 CREATE FUNCTION mssql.getdate() RETURNS bigint STABLE

@@ -21,6 +21,7 @@ _SWITCHES = {
     "max_lsn_before_capture": "null|value",
     "start_lsn_before_capture": "value|null",
     "utc_offset_minutes": r"0|-?\d{1,3}",
+    "minutes_ahead": r"0|\d{1,4}",
 }
 
 

@@ -5,7 +5,18 @@ from collections.abc import Callable
 from decimal import Context, Decimal
 from typing import Any, NamedTuple
 
-from sqlserver.datatypes import DAY, DAYS_TO_1900, MINUTE, OLD_LOBS, TRAITS, Type, Value, reveal
+from sqlserver.datatypes import (
+    DAY,
+    DAYS_TO_1900,
+    MINUTE,
+    OLD_LOBS,
+    OPAQUE,
+    TRAITS,
+    Type,
+    Value,
+    reveal,
+)
+from sqlserver.errors import unsupported
 
 COLLATION = bytes.fromhex("0904d00034")
 Encode = Callable[[Any], bytes]
@@ -23,6 +34,8 @@ class Codec(NamedTuple):
 
 def codec(column: Value) -> Codec:
     type_ = column.type
+    if type_.name in OPAQUE:
+        raise unsupported(f"sending a {type_.name}")
     code, size = TRAITS[type_.name].id, type_.size
     if type_.family in ("string", "binary"):
         return _variable(type_)

@@ -9,6 +9,7 @@ from sqlserver.datatypes import (
     DAYS_TO_1900,
     MINUTE,
     NULL,
+    OPAQUE,
     TRAITS,
     Type,
     plain,
@@ -16,7 +17,7 @@ from sqlserver.datatypes import (
 )
 from sqlserver.errors import unsupported
 
-_NAMES = {traits.id: name for name, traits in TRAITS.items()}
+_NAMES = {traits.id: name for name, traits in TRAITS.items() if name not in OPAQUE}
 _BY_SIZE = {
     0x26: {1: "tinyint", 2: "smallint", 4: "int", 8: "bigint"},
     0x6D: {4: "real", 8: "float"},

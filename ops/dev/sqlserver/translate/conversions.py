@@ -11,6 +11,7 @@ from sqlserver.datatypes import (
     MAX,
     NULL,
     OLD_LOBS,
+    OPAQUE,
     PRECEDENCE,
     SCALED,
     SIZED,
@@ -53,6 +54,8 @@ def convert(value: Value, target: Type, mode: Mode = "implicit", style: int = 0)
 def _check(source: Type, target: Type, mode: Mode) -> None:
     names, families = {source.name, target.name}, {source.family, target.family}
     numbers = source.is_number or target.is_number
+    if "sql_variant" in names or (names & set(OPAQUE) and len(families) > 1):
+        raise unsupported(f"converting {source.name} to {target.name}")
     if names & set(OLD_LOBS):
         possible = len(families) == 1 or (source.name, target.name) == ("varchar", "image")
     elif "xml" in names or "guid" in families:

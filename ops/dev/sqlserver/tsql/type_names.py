@@ -1,7 +1,7 @@
 """The names of types, with their lengths, precisions and scales."""
 
 from sqlserver.datatypes import MAX, SCALED, SIZED, SYSNAME, TRAITS, Type, plain, scaled, sized
-from sqlserver.errors import SqlError, unsupported
+from sqlserver.errors import SqlError
 from sqlserver.tsql.tokens import Tokens
 
 _SYNONYMS = {"integer": "int", "dec": "decimal", "rowversion": "timestamp", "character": "char"}
@@ -12,8 +12,6 @@ def type_name(tokens: Tokens, default_length: int = 1) -> Type:
     name = _SYNONYMS.get(name, name)
     if name == "sysname":
         return SYSNAME
-    if name in ("sql_variant", "geography", "geometry", "hierarchyid"):
-        raise unsupported(f"the type {name}")
     if name not in TRAITS or name == "null":
         raise SqlError(2715, f"Cannot find data type {name}.")
     sizes = tokens.enclosed_list(_size) if tokens.at("(") else []
