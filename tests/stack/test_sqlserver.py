@@ -1,5 +1,7 @@
 """What holds under both ways of reading SQL Server."""
 
+import base64
+import time
 from decimal import Decimal
 
 import pytest
@@ -11,6 +13,7 @@ from harness.promises import assert_kept, history, ops
 from harness.services import setting
 from harness.sqlserver import CDC, TRACKING
 from harness.waiting import wait_until
+from test_consumers import read_with_connect
 
 pytestmark = pytest.mark.sqlserver
 
@@ -224,3 +227,46 @@ def test_a_read_that_fails_or_is_cut_halfway_loses_and_repeats_nothing(db, caugh
 
     assert db.value(f"SELECT SUM(fired) FROM standin.faults WHERE pattern LIKE '%{table}%'") == 2
     assert ops(assert_kept(pipeline, table)) == dict.fromkeys(range(50), "c")
+
+
+def test_a_short_last_batch_arrives_without_a_rest_and_so_does_the_next_row(db, caught_up):
+    tables = [db.table(capture) for capture in (TRACKING, CDC)]
+    pipeline = caught_up(*tables, batch_rows=10)
+    for table in tables:
+        db.insert(table, existing(47))
+    db.await_capture()
+    pipeline.config["poll_interval"] = "10m"
+
+    publisher = pipeline.start()
+    publisher.wait_until(lambda: all(map(pipeline.mirrors, tables)), "the backlog")
+    publisher.terminate()
+    db.run(*(f"INSERT INTO {table} (ID) VALUES (47)" for table in tables))
+    pipeline.config["poll_interval"] = "50ms"
+    pipeline.once()
+
+    for table in tables:
+        assert ops(assert_kept(pipeline, table)) == dict.fromkeys(range(48), "c")
+
+
+@pytest.mark.local
+def test_confluents_java_converter_reads_loads_and_key_only_rows_with_times_in_utc(db, caught_up):
+    db.switch("utc_offset_minutes", 600)
+    table = db.table(
+        TRACKING, columns="ID INT PRIMARY KEY, QTY INT NOT NULL", rows=[{"ID": 1, "QTY": 5}]
+    )
+    started = time.time() * 1000
+    pipeline = caught_up(table)
+    db.run(f"WITH CHANGE_TRACKING_CONTEXT (0x617070) DELETE FROM {table}")
+    pipeline.once()
+
+    loaded, deleted, tombstone = (
+        found["value"] for found in read_with_connect(pipeline.topic(table))
+    )
+
+    assert (loaded["op"], loaded["after"]) == ("r", {"ID": 1, "QTY": 5})
+    assert (loaded["source"]["txId"], loaded["source"]["context"]) == (None, None)
+    assert (deleted["before"], tombstone) == ({"ID": 1, "QTY": None}, None)
+    assert base64.b64decode(deleted["source"]["context"]) == b"app"
+    for source in (loaded["source"], deleted["source"]):
+        assert (source["db"], source["schema"], source["table"]) == (db.name, "dbo", table.name)
+        assert started < source["ts_ms"] < time.time() * 1000

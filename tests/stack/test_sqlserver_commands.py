@@ -2,6 +2,7 @@
 
 import json
 import socket
+import socketserver
 
 import pytest
 
@@ -9,8 +10,12 @@ from harness import kafka
 from harness.certificates import Authority
 from harness.database import existing
 from harness.promises import ops
+from harness.relay import serving
 from harness.services import LOOPBACK, setting
 from harness.sqlserver import CDC, TRACKING
+from harness.waiting import wait_until
+from sqlserver.tds.handshake import Greeter
+from sqlserver.tds.transport import Transport
 
 pytestmark = pytest.mark.sqlserver
 
@@ -63,6 +68,7 @@ def test_check_names_each_setting_that_a_table_cannot_serve(db, pipeline_for):
         "CDC keeps no change context": db.table(CDC).configured(ignore_context="sync"),
         "does not have cdc enabled": db.table(TRACKING).configured(capture=CDC),
         "neither Change Tracking nor CDC": db.table(None),
+        "no primary key": db.table(CDC, columns="A INT"),
         "primary key alone": db.table(
             TRACKING, columns="ID INT PRIMARY KEY, CODE INT NOT NULL UNIQUE"
         ).configured(key=["CODE"]),
@@ -100,6 +106,31 @@ def test_a_certificate_of_an_unknown_authority_is_refused(db, pipeline_for, tmp_
         pipeline.config["sqlserver"]["ca_file"] = str(Authority(tmp_path / "other").certificate)
 
     assert "sqlserver.ca_file" in pipeline.refuses()
+
+
+def test_a_certificate_for_another_host_is_refused_before_the_login(db, pipeline_for, tmp_path):
+    authority, logins = Authority(tmp_path / "authority"), []
+    pipeline = pipeline_for(db.table(None))
+
+    class Greet(socketserver.BaseRequestHandler):
+        def handle(self):
+            logins.append(Greeter(authority.directory).greet(Transport(self.request)))
+
+    with serving(Greet) as server:
+        pipeline.config["sqlserver"]["connect"] = f"{LOOPBACK}:{server.port}/{db.name}"
+        pipeline.config["sqlserver"]["ca_file"] = str(authority.certificate)
+        authority.issue("server", host="DNS:elsewhere.invalid")
+
+        message = pipeline.refuses()
+
+        assert "mismatch" in message
+        assert "a certificate for the host in sqlserver.connect" in message
+        assert logins == []
+
+        # The name was all that was wrong.
+        authority.issue("server")
+        pipeline.start()
+        wait_until(lambda: logins, "the login")
 
 
 @pytest.mark.parametrize(

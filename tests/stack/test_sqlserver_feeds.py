@@ -1,9 +1,12 @@
 """What is particular to Change Tracking, and to CDC."""
 
+import re
+
 import pytest
 
 from harness.crashes import pause_at
 from harness.database import existing, row
+from harness.monitor import Monitor
 from harness.promises import assert_kept, fold, history, ops
 from harness.sqlserver import CDC, COLUMNS, TRACKING
 from harness.waiting import assert_lasts
@@ -265,3 +268,30 @@ def test_a_load_waits_for_the_capture_job_and_happens_once(
     assert ops(assert_kept(pipeline, table))[1] == "r"
     db.run(f"DELETE FROM {table} WHERE ID = 1")
     assert ops(pipeline.news(table)) == {1: "d"}
+
+
+@pytest.mark.local
+def test_a_stopped_capture_job_shows_as_lag_and_then_stops_its_table_alone(db, pipeline_for):
+    tracked, captured = tables = [db.table(how, rows=existing(1)) for how in (TRACKING, CDC)]
+    pipeline = pipeline_for(*tables)
+    monitor = Monitor(pipeline)
+    monitor.until(lambda: monitor.process.stderr.count("first load done") == 2, "the loads")
+
+    def lag(table):
+        return monitor.metric("lag_seconds", table=rf"\"dbo\".{table}")
+
+    def publish_at(minutes):
+        db.switch("minutes_ahead", minutes)
+        db.run(f"INSERT INTO {tracked} (ID) VALUES ({minutes})")
+        monitor.until(lambda: pipeline.mirrors(tracked), "the other table's change")
+
+    db.run("EXEC sys.sp_cdc_stop_job", f"INSERT INTO {captured} (ID) VALUES (1)")
+    monitor.until(lambda: lag(captured) > lag(tracked) + 1, "the lag")
+    publish_at(14)
+    assert "capture job" not in monitor.process.stderr
+
+    publish_at(16)
+
+    said = f"stopped .*{captured}: the capture job has not been seen to run for 15 minutes"
+    monitor.until(lambda: re.search(f"{said}.*SQL Server Agent", monitor.process.stderr), "a stop")
+    publish_at(17)

@@ -1,12 +1,13 @@
 """SQL Server's values arrive exactly, and the same from a load as from a feed."""
 
+import re
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
 
 from harness.crashes import pause_at
-from harness.promises import ops
+from harness.promises import assert_kept, ops
 from harness.sqlserver import CDC, TRACKING
 
 pytestmark = pytest.mark.sqlserver
@@ -17,6 +18,8 @@ def utc(*parts):
 
 
 GUID = "6F9619FF-8B86-D011-B42D-00C04FC964FF"
+# A point with SRID 4326, as the server serializes it.
+POINT = bytes.fromhex("E6100000010C00000000000014400000000000002440")
 VALUES = [
     ("bit", "1", True),
     ("tinyint", "255", 255),
@@ -47,6 +50,9 @@ VALUES = [
     ("binary(3)", "0x00FF", b"\x00\xff\x00"),
     ("varbinary(max)", "0x", b""),
     ("image", "0x01", b"\x01"),
+    ("hierarchyid", "'/1/2.5/'", "/1/2.5/"),
+    ("geography", f"CAST(0x{POINT.hex()} AS geography)", POINT),
+    ("geometry", f"CAST(0x{POINT.hex()} AS geometry)", POINT),
 ]
 
 
@@ -75,6 +81,51 @@ def test_each_type_arrives_exactly(db, caught_up):
         for event in events:
             values = expected if event.key > 0 else [None] * len(names)
             assert event.after == {"ID": event.key} | dict(zip(names, values, strict=True))
+
+
+def test_a_rowversion_arrives_as_its_bytes_and_follows_each_update(db, caught_up):
+    columns, rows = "ID INT PRIMARY KEY, QTY INT, V rowversion", [{"ID": 1, "QTY": 0}]
+    tables = [db.table(capture, columns=columns, rows=rows) for capture in (TRACKING, CDC)]
+    pipeline = caught_up(*tables)
+    olds = [table.rows()[1] for table in tables]
+    db.run(*(f"UPDATE {table} SET QTY = 1" for table in tables))
+
+    pipeline.once()
+
+    for table, old in zip(tables, olds, strict=True):
+        loaded, updated = assert_kept(pipeline, table)
+        assert loaded.after == old
+        assert updated.after["V"] > old["V"]
+
+
+def test_a_sql_variant_is_refused_until_it_is_excluded(db, pipeline_for):
+    columns = "ID INT PRIMARY KEY, ANYTHING sql_variant, QTY INT"
+    tables = [db.table(how, columns=columns, rows=[{"ID": 1}]) for how in (TRACKING, CDC)]
+    pipeline = pipeline_for(*tables)
+
+    for table in tables:
+        message = pipeline.refuses()
+        assert f"{table}: column ANYTHING has the type sql_variant" in message
+        assert "exclude_columns" in message
+        pipeline.reconfigure(table, exclude_columns=["ANYTHING"])
+    pipeline.once()
+    db.run(*(f"UPDATE {table} SET QTY = 1" for table in tables))
+    pipeline.once()
+
+    for table in tables:
+        assert [(event.after, event.changed_columns) for event in pipeline.events(table)] == [
+            ({"ID": 1, "QTY": None}, None),
+            ({"ID": 1, "QTY": 1}, ["QTY"]),
+        ]
+
+
+def test_a_time_that_its_override_would_round_is_refused_by_name(db, pipeline_for):
+    rows = [{"ID": 7, "DUE": "9999-12-31T23:59:59.9999999"}]
+    table = db.table(TRACKING, columns="ID INT PRIMARY KEY, DUE datetime2(7)", rows=rows)
+    pipeline = pipeline_for(table.configured(types={"DUE": "timestamp-micros"}))
+
+    assert re.search(f"{table}.*DUE", pipeline.refuses())
+    assert pipeline.events(table) == []
 
 
 # The server orders these otherwise than their text, or has no exact literal for them.
