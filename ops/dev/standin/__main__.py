@@ -1,6 +1,7 @@
 """The command line: install the SQL, then listen."""
 
 import argparse
+import gc
 import logging
 
 from standin import install, listener, patches
@@ -26,6 +27,9 @@ def main() -> None:
     settings = Settings(**arguments)
     patches.apply(settings)
     install.install(settings)
+    # The collector would otherwise walk a large result again and again while it grows.
+    gc.freeze()
+    gc.set_threshold(100_000)
     listener.serve(settings)
 
 

@@ -10,7 +10,7 @@ from seerdb.common.crypto import VFR_12C_SHA2
 from seerdb.server import auth, handshake, lockout, session
 from seerdb.server.backends import postgres
 
-from standin import names, wire
+from standin import names, values, wire
 from standin.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -64,6 +64,7 @@ def apply(settings: Settings) -> None:
     postgres._SQLSTATE_TO_ORA.update(_ORA_CODES)
 
     replace(tns, "encode_rows", wire.encode_rows)
+    replace(tns, "_read_bind_rows", values.read_bind_rows)
     replace(session, "_answer_fetch", wire.answer_fetch)
     replace(session, "_answer_query", wire.answer_query)
     replace(session, "encode_query_response", wire.encode_query_response)

@@ -1,11 +1,8 @@
 """Replaces parts of seerdb's wire protocol: for speed, for LOB cursors, and to inject faults."""
 
-import datetime
-import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any, cast
 
 from seerdb.common import tns
@@ -15,27 +12,18 @@ from seerdb.server import session
 from seerdb.server.backend import Backend, BackendError
 from seerdb.server.framing import PacketStream
 
+from standin import values
 from standin.faults import Monitor
-from standin.nanotime import NanoTime
+from standin.values import Row
 
-Row = tuple[Any, ...]
-Encoder = Callable[[Any], bytes | None]
 LobFinder = Callable[[list[tns.ColumnMeta], list[Row]], list[tuple[bytes, bool]]]
 
 _thread = threading.local()
-_general_rows = tns.encode_rows
 _general_query = session._answer_query
 _general_skip = session._skip_piggybacks
 _general_fetch = session._answer_fetch
 _general_completion = session._complete_message
-_LENGTH = [bytes([length]) for length in range(253)]
-_NATIONAL = 2
 _NO_LOBS = session._TempLobs()
-_ROW = bytes([types.TTI_RXD])
-_POSITIVE = bytes.maketrans(
-    bytes(int(str(pair), 16) for pair in range(100)), bytes(pair + 1 for pair in range(100))
-)
-_pack_time = struct.Struct(">7BI").pack
 
 
 def attend(stream: PacketStream, monitor: Monitor) -> None:
@@ -103,7 +91,7 @@ def unless_scalar(find_lobs: LobFinder) -> LobFinder:
     """Spares a look at every cell of a result that can hold no LOB."""
 
     def find(columns: list[tns.ColumnMeta], rows: list[Row]) -> list[tuple[bytes, bool]]:
-        if all(column.data_type in _SCALARS for column in columns):
+        if all(column.data_type in values.SCALARS for column in columns):
             return []
         return find_lobs(columns, rows)
 
@@ -154,77 +142,4 @@ def answer_fetch(stream: PacketStream, request: Any, cursors: Cursors) -> list[t
 
 def encode_rows(rows: list[Row], columns: list[tns.ColumnMeta], *, fetch: int = 15) -> bytes:
     _thread.monitor.sent(len(rows))
-    parts = [_general_rows([], columns, fetch=fetch)]
-    encoders = [(_encoder(column), column) for column in columns]
-    for row in rows:
-        parts.append(_ROW)
-        for value, (encode, column) in zip(row, encoders, strict=True):
-            data = encode(value)
-            if data is None:
-                parts.append(tns._thin_column_value(value, column))
-            else:
-                parts += (_LENGTH[len(data)], data)
-    return b"".join(parts)
-
-
-def _encoder(column: tns.ColumnMeta) -> Encoder:
-    """An encoder gives a value's bytes, or None to leave the value to seerdb."""
-    if column.inline_long_csfrm is not None or column.csfrm == _NATIONAL:
-        return _unhandled
-    return _ENCODERS.get(column.data_type, _unhandled)
-
-
-def _unhandled(_value: object) -> None:
-    return None
-
-
-def _text(value: object) -> bytes | None:
-    if type(value) is not str:
-        return None
-    data = value.encode()
-    return data if len(data) < len(_LENGTH) else None
-
-
-def _number(value: object) -> bytes | None:
-    if type(value) not in (int, Decimal):
-        return None
-    whole, _, fraction = str(value).partition(".")
-    digits = whole + fraction
-    if not digits.isdigit() or whole == "0" or len(digits) > 38:
-        return None
-    # Base 100: two decimal digits read as one hexadecimal byte, then mapped to their value.
-    digits = "0" * (len(whole) % 2) + digits + "0" * (len(fraction) % 2)
-    mantissa = bytes.fromhex(digits).rstrip(b"\0").translate(_POSITIVE)
-    return _LENGTH[192 + (len(whole) + 1) // 2] + mantissa
-
-
-def _timestamp(value: object) -> bytes | None:
-    if isinstance(value, NanoTime):
-        return value.encode(zoned=False)
-    if type(value) is not datetime.datetime:
-        return None
-    century, year = divmod(value.year, 100)
-    date = (century + 100, year + 100, value.month, value.day)
-    time = (value.hour + 1, value.minute + 1, value.second + 1, value.microsecond * 1000)
-    return _pack_time(*date, *time)
-
-
-def _date(value: object) -> bytes | None:
-    data = _timestamp(value)
-    return data and data[:7]
-
-
-def _zoned(value: object) -> bytes | None:
-    return value.encode(zoned=True) if isinstance(value, NanoTime) else None
-
-
-_ENCODERS: dict[int, Encoder] = {
-    types.TNS_TYPE_VARCHAR: _text,
-    types.TNS_TYPE_CHAR: _text,
-    types.TNS_TYPE_NUMBER: _number,
-    types.TNS_TYPE_DATE: _date,
-    types.TNS_TYPE_TIMESTAMP: _timestamp,
-    types.TNS_TYPE_TIMESTAMPLTZ: _timestamp,
-    types.TNS_TYPE_TIMESTAMPTZ: _zoned,
-}
-_SCALARS = {*_ENCODERS, types.TNS_TYPE_RAW, types.TNS_TYPE_BFLOAT, types.TNS_TYPE_BDOUBLE}
+    return values.encode_rows(rows, columns, fetch)
