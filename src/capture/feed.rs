@@ -16,10 +16,11 @@ pub trait Feeds: Source {
     ) -> Result<Box<dyn FeedRows>>;
 }
 
-/// Two times of the database's clock, in milliseconds.
-#[derive(Clone, Copy, Debug)]
+/// Times of the database's clock, in milliseconds. All but one are local.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Lag {
     pub now: i64,
+    pub now_utc: i64,
     /// Whatever was committed before this is in the feeds.
     pub captured: i64,
 }

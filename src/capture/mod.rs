@@ -7,6 +7,7 @@ mod feed;
 mod key_index;
 mod log;
 mod opening;
+mod pace;
 mod pool;
 mod rowscn;
 mod source;

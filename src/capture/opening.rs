@@ -27,21 +27,23 @@ pub fn open_encoder(
     Ok((Arc::new(encoder), info))
 }
 
-fn storage(inspection: &Inspection, newest: i64) -> Storage {
+fn segments_digest(inspection: &Inspection, newest: i64) -> i64 {
     let known = inspection.segments.iter().filter(|(id, _)| *id <= newest);
-    let digest = known.fold(inspection.bypasses, |sum, (object, segment)| {
+    known.fold(inspection.bypasses, |sum, (object, segment)| {
         let hash = xxhash_rust::xxh3::xxh3_64_with_seed(&segment.to_le_bytes(), *object as u64);
         sum.wrapping_add(hash)
-    });
-    Storage {
-        newest,
-        digest: digest as i64,
-    }
+    }) as i64
 }
 
-fn current_storage(inspection: &Inspection) -> Storage {
+fn storage(table: &Table, inspection: &Inspection) -> Storage {
     let newest = inspection.segments.iter().map(|(id, _)| *id).max();
-    storage(inspection, newest.unwrap_or_default())
+    let newest = newest.unwrap_or_default();
+    Storage {
+        newest,
+        digest: segments_digest(inspection, newest),
+        columns: table.columns_digest,
+        definition: inspection.definition,
+    }
 }
 
 pub struct Vetted {
@@ -121,7 +123,7 @@ impl Tracked {
         let replaced = same_topic && is_replaced(self.mark.topic_id, topic_id);
         if same_topic && encoder.table.capture() == self.mark.capture {
             self.resume(cx, &encoder, topic);
-            self.note_storage(cx, &inspection);
+            self.note_storage(cx, &encoder.table, &inspection);
         } else {
             self.begin_anew(cx, &encoder, topic, &inspection);
         }
@@ -226,7 +228,7 @@ impl Tracked {
             topic: encoder.topic.clone(),
             published: !topic.empty,
             shape: encoder.shape(),
-            storage: current_storage(now),
+            storage: storage(&encoder.table, now),
             phase,
             remaining: vec![KeyRange::default(); usize::from(topic.empty)],
             scn: Scn(0),
@@ -239,9 +241,7 @@ impl Tracked {
     fn resume(&mut self, cx: &Context, encoder: &Encoder, topic: TopicInfo) {
         if encoder.shape() != self.mark.shape {
             self.mark.shape = encoder.shape();
-            if self.mark.backlog == Backlog::Trusted {
-                self.mark.backlog = Backlog::KeysOnly;
-            }
+            self.distrust_logged_values();
             self.demand_repair(cx, "its columns or its log have changed");
         }
         if topic.empty && std::mem::take(&mut self.mark.published) {
@@ -252,6 +252,12 @@ impl Tracked {
             // The log still holds rows that were published, and no receipt says which.
             self.mark.backlog = Backlog::Superseded;
             self.demand_repair(cx, "its log is no longer shared");
+        }
+    }
+
+    fn distrust_logged_values(&mut self) {
+        if self.mark.backlog == Backlog::Trusted {
+            self.mark.backlog = Backlog::KeysOnly;
         }
     }
 
@@ -326,19 +332,26 @@ impl Tracked {
             }
             self.ddl = inspection.ddl;
         }
-        self.note_storage(cx, inspection);
+        if let Some(encoder) = self.encoder.clone() {
+            self.note_storage(cx, &encoder.table, inspection);
+        }
         Ok(())
     }
 
-    fn note_storage(&mut self, cx: &Context, inspection: &Inspection) {
-        if storage(inspection, self.mark.storage.newest) != self.mark.storage {
-            self.demand_repair(
-                cx,
-                "it or its log was truncated, loaded directly, purged or replaced",
-            );
+    fn note_storage(&mut self, cx: &Context, table: &Table, inspection: &Inspection) {
+        let is = storage(table, inspection);
+        let was = std::mem::replace(&mut self.mark.storage, is);
+        // A new partition may count as a change of definition too.
+        let is_alike = (was.columns, was.newest) == (is.columns, is.newest);
+        if segments_digest(inspection, was.newest) != was.digest {
+            let reason = "it or its log was truncated, loaded directly, purged or replaced";
+            self.demand_repair(cx, reason);
+        } else if is_alike && was.definition != is.definition {
+            self.distrust_logged_values();
+            let reason = "it was altered, and a column may have been dropped and added again";
+            self.demand_repair(cx, reason);
         }
-        let current = current_storage(inspection);
-        if std::mem::replace(&mut self.mark.storage, current) != current {
+        if was != is {
             self.touch();
         }
     }

@@ -143,6 +143,8 @@ pub struct Inspection {
     pub segments: Vec<(i64, i64)>,
     /// Changes with every direct-path load and purge that the database admits to.
     pub bypasses: u64,
+    /// Changes with DDL on the table's columns, even if that leaves them as they were.
+    pub definition: i64,
     /// Changes with every DDL. `None` while the last is too recent to tell from the next.
     pub ddl: Option<i64>,
     pub subscribers: i64,

@@ -9,13 +9,14 @@ use crate::model::{Capture, Fault, Result};
 const TABLES_MAX: usize = 5000;
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// Properties on which ordering, fencing or placement rests, with librdkafka's aliases for them.
-const RESERVED_PROPERTIES: [&str; 22] = [
+/// Properties on which ordering, fencing, placement or a time limit rests, with their aliases.
+const RESERVED_PROPERTIES: [&str; 24] = [
     "acks",
     "allow.auto.create.topics",
     "auto.offset.reset",
     "bootstrap.servers",
     "delivery.report.only.error",
+    "delivery.timeout.ms",
     "enable.auto.commit",
     "enable.idempotence",
     "enable.partition.eof",
@@ -26,6 +27,7 @@ const RESERVED_PROPERTIES: [&str; 22] = [
     "heartbeat.interval.ms",
     "isolation.level",
     "message.max.bytes",
+    "message.timeout.ms",
     "metadata.broker.list",
     "partition.assignment.strategy",
     "partitioner",

@@ -235,7 +235,7 @@ mod default {
     use super::{Duration, PathBuf};
 
     pub fn poll_interval() -> Duration {
-        Duration::from_millis(100)
+        Duration::from_millis(10)
     }
 
     pub fn refresh_interval() -> Duration {

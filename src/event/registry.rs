@@ -46,7 +46,9 @@ fn roots(pem: &str) -> RootCerts {
 
 /// Only its start, since registries go on to quote both schemas whole.
 fn reason(refusal: &Value) -> String {
-    let line = refusal["message"].as_str().and_then(|m| m.lines().next());
+    let message = refusal["message"].as_str();
+    let message = message.or(refusal["messages"][0].as_str());
+    let line = message.and_then(|message| message.lines().next());
     let line = line
         .unwrap_or("no reason given")
         .trim_end_matches([' ', ':']);
@@ -181,7 +183,7 @@ impl HttpRegistry {
         if mode.is_ok_and(|(_, body)| body["mode"].as_str().is_some_and(is_read_only)) {
             return Err(self.read_only(subject));
         }
-        let path = format!("compatibility/subjects/{subject}/versions/latest");
+        let path = format!("compatibility/subjects/{subject}/versions/latest?verbose=true");
         match self.post(&path, schema) {
             Err(fault) if fault.kind == FaultKind::Denied => Err(self.read_only(subject)),
             Ok((status, body)) if status == 422 || body["is_compatible"] == false => {

@@ -136,7 +136,8 @@ fn fault_of(code: Option<Code>, cause: String) -> Fault {
         ),
         Some(Code::InvalidReplicationFactor | Code::InvalidPartitions | Code::PolicyViolation) => (
             FaultKind::Config,
-            "set kafka.partitions and kafka.replication_factor to what the cluster allows",
+            "set kafka.partitions and kafka.replication_factor to what the cluster allows, or \
+             create the topics that `highwater setup --kafka` prints, with settings that it allows",
         ),
         Some(Code::InvalidTopic) => (
             FaultKind::Table,

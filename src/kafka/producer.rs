@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
@@ -14,13 +14,13 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 
 use super::client::{CALL_LIMIT, Context, create, fault};
 use super::placement::{partition_of, unmark};
-use super::topics::MESSAGE_BYTES;
 use super::{Producer, Record};
 use crate::config::KafkaConfig;
+use crate::event::EVENT_BYTES_MAX;
 use crate::model::{Fault, Result};
 
-/// rdkafka's own flush waits in steps of 100 ms, which would be most of an event's latency.
-const WAIT_STEP: Duration = Duration::from_micros(500);
+/// How long a wait goes on before it looks for records that have failed.
+const WAIT_STEP_MS: i32 = 20;
 
 /// With the partition count to which each topic of events is pinned.
 pub(super) struct Transactional(BaseProducer<Deliveries>, HashMap<String, i32>);
@@ -53,7 +53,7 @@ impl ProducerContext for Deliveries {
 
 impl Transactional {
     pub fn fence(config: &KafkaConfig, transactional_id: &str) -> Result<Self> {
-        let message_bytes = MESSAGE_BYTES.to_string();
+        let message_bytes = EVENT_BYTES_MAX.to_string();
         let defaults = [
             ("transactional.id", transactional_id),
             // Java's hash, so that other producers put equal keys on equal partitions.
@@ -61,6 +61,8 @@ impl Transactional {
             ("message.max.bytes", &message_bytes),
             ("delivery.report.only.error", "true"),
             ("compression.type", "lz4"),
+            // Each transaction ends with a flush, which sends at once whatever lingers.
+            ("linger.ms", "50"),
             ("queue.buffering.max.kbytes", "32768"),
             ("retry.backoff.ms", "10"),
         ];
@@ -93,8 +95,12 @@ impl Transactional {
     /// Serves the producer's events until `ready`. The wait is bounded: a record that cannot be
     /// delivered fails when the transaction times out.
     fn wait(&self, mut ready: impl FnMut() -> Result<bool>) -> Result<()> {
-        let began = Instant::now();
         loop {
+            // rdkafka's own flush lets records linger, and waits in steps of 100 ms.
+            // SAFETY: the client outlives the call.
+            unsafe {
+                rdkafka::bindings::rd_kafka_flush(self.0.client().native_ptr(), WAIT_STEP_MS)
+            };
             let is_ready = ready()?;
             self.0.poll(Duration::ZERO);
             if let Some(error) = self.0.context().first_failure.get() {
@@ -103,7 +109,6 @@ impl Transactional {
             if is_ready {
                 return Ok(());
             }
-            std::thread::sleep(WAIT_STEP.max(began.elapsed() / 20).min(WAIT_STEP * 100));
         }
     }
 }

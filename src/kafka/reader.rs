@@ -253,6 +253,17 @@ impl Reader {
     }
 }
 
+/// rdkafka would close the consumer in steps of 100 ms, which is most of a short command's time.
+impl Drop for Reader {
+    fn drop(&mut self) {
+        if self.consumer.close_queue().is_ok() {
+            while !self.consumer.closed() {
+                self.consumer.poll(Duration::from_millis(1));
+            }
+        }
+    }
+}
+
 fn await_stable(consumer: &BaseConsumer<Context>, topic: &str, ends: &[i64]) -> Result<()> {
     let began = Instant::now();
     loop {

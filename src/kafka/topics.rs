@@ -14,9 +14,6 @@ use crate::config::KafkaConfig;
 use crate::event::EVENT_BYTES_MAX;
 use crate::model::{Fault, FaultKind, Result};
 
-/// The largest event, and room for what wraps it.
-pub(super) const MESSAGE_BYTES: usize = EVENT_BYTES_MAX + (1 << 20);
-
 const HOUR_MS: u128 = 3_600_000;
 
 pub(super) fn partitions_of(config: &KafkaConfig, role: TopicRole) -> i32 {
@@ -26,9 +23,10 @@ pub(super) fn partitions_of(config: &KafkaConfig, role: TopicRole) -> i32 {
     }
 }
 
+/// Within the bounds that hosted clusters put on messages and segments.
 pub(super) fn settings(role: TopicRole, history: Duration) -> Vec<(&'static str, String)> {
     let mut settings = vec![
-        ("max.message.bytes", MESSAGE_BYTES.to_string()),
+        ("max.message.bytes", EVENT_BYTES_MAX.to_string()),
         ("message.timestamp.type", "CreateTime".into()),
     ];
     settings.extend(match role {
@@ -40,8 +38,8 @@ pub(super) fn settings(role: TopicRole, history: Duration) -> Vec<(&'static str,
         // Only closed segments are compacted, and recovery reads the whole topic.
         TopicRole::Watermarks => [
             ("cleanup.policy", "compact".into()),
-            ("segment.bytes", (2 * MESSAGE_BYTES).to_string()),
-            ("segment.ms", HOUR_MS.to_string()),
+            ("segment.bytes", (50 << 20).to_string()),
+            ("segment.ms", (4 * HOUR_MS).to_string()),
         ],
         TopicRole::History => [
             ("cleanup.policy", "delete".into()),
@@ -145,7 +143,7 @@ impl Cluster {
         self.create(topic, role, &options().validate_only(true))?;
         Ok(TopicInfo {
             partitions: partitions_of(&self.config, role),
-            message_bytes_max: MESSAGE_BYTES,
+            message_bytes_max: EVENT_BYTES_MAX,
             empty: true,
         })
     }
@@ -198,7 +196,7 @@ impl Cluster {
         let bytes_max = get("max.message.bytes").and_then(|value| value.parse().ok());
         Ok(TopicInfo {
             partitions,
-            message_bytes_max: bytes_max.unwrap_or(MESSAGE_BYTES),
+            message_bytes_max: bytes_max.unwrap_or(EVENT_BYTES_MAX),
             empty: ends.iter().all(|&end| end == 0),
         })
     }

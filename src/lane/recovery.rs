@@ -126,6 +126,16 @@ impl Instance {
             pollers.push(Box::new(poller));
         }
         if !logged.is_empty() {
+            if logged
+                .iter()
+                .any(|(_, t)| t.mark().capture == Capture::Mlog)
+            {
+                helpers.push(Box::new(Releaser {
+                    cx: cx.clone(),
+                    session: lease(&cx, "release")?,
+                    committed: committer.committed.clone(),
+                }));
+            }
             let requests = Mailbox::default();
             let tables = logged.into_iter().map(|(name, table)| {
                 let receipts = stored.receipts.remove(&name).unwrap_or_default();
@@ -140,12 +150,7 @@ impl Instance {
                 requests,
                 number,
             )));
-            helpers.push(Box::new(Releaser {
-                cx: cx.clone(),
-                session: lease(&cx, "release")?,
-                committed: committer.committed.clone(),
-            }));
-            // One for each remaining session, and one for folding a topic, which needs none.
+            // One for each other session. Folding a topic needs a worker but no session.
             for _ in 1..self.max_sessions {
                 helpers.push(Box::new(Worker::new(cx.jobs.clone())));
             }

@@ -83,6 +83,21 @@ impl fmt::Display for Cell {
 }
 
 impl Cell {
+    /// Makes this a number with no text yet, in its own buffer if it was a number before.
+    #[inline]
+    pub fn clear_number(&mut self) -> &mut String {
+        match self {
+            Self::Number(text) => {
+                text.clear();
+                text
+            }
+            _ => {
+                *self = Self::Number(String::new());
+                self.clear_number()
+            }
+        }
+    }
+
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Number(text) | Self::Text(text) => Some(text),

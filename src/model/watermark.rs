@@ -110,6 +110,9 @@ pub struct Storage {
     /// The highest object id in the digest. Later objects are new partitions, which are harmless.
     pub newest: i64,
     pub digest: i64,
+    /// [`Table::columns_digest`](super::Table), and the catalog's mark of the DDL that led to it.
+    pub columns: i64,
+    pub definition: i64,
 }
 
 /// The rows whose last event has a watermark above `after`, up to `through`.

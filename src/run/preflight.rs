@@ -8,7 +8,7 @@ use super::provision::provision;
 use super::rehearsal::{Rehearsal, UNREGISTERED};
 use super::trials::{sample, try_queries};
 use crate::capture::{Context, Mailbox, Pool, Services, Tracked};
-use crate::config::{Config, SourceConfig, TableConfig};
+use crate::config::{Config, TableConfig};
 use crate::event::{Encoder, HttpRegistry, Registry, Schemas, table_topic};
 use crate::kafka::{Broker, Cluster, End, TopicRole, Watermarks, own_topics, watermark_topic};
 use crate::lane::{checked_lane, resolve};
@@ -97,11 +97,7 @@ impl Preflight {
     fn check_database(&mut self) -> Result<()> {
         let mut source = provision(&self.config, "check")?;
         let (database, scn) = (source.database()?, source.scn()?);
-        let message = match self.config.source()? {
-            SourceConfig::Oracle(_) => format!("{} answers, at SCN {scn}", database.name),
-            SourceConfig::SqlServer(_) => format!("{} answers", database.name),
-        };
-        self.add(DATABASE, Advice::ok(message));
+        self.add(DATABASE, Advice::ok(format!("{} answers", database.name)));
         let lanes = self.config.lanes().into_iter();
         let lanes = lanes.filter_map(|lane| self.stored.get(lane));
         let fits = lanes.map(|stored| checked_lane(stored.lane.as_ref(), database.clone(), scn));

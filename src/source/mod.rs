@@ -2,6 +2,7 @@
 
 mod oracle;
 mod provision;
+mod quoting;
 mod ranges;
 mod selection;
 mod sqlserver;

@@ -23,6 +23,7 @@ impl Feeds for Session {
         let world = self.world.call()?;
         let lag = Lag {
             now: world.now.as_millis() as i64,
+            now_utc: world.now.as_millis() as i64,
             captured: world.database.captured_at,
         };
         Ok(tables

@@ -185,8 +185,8 @@ impl Source for Session {
             Inspection {
                 segments: vec![(1, world.database.tables[place].segment)],
                 bypasses: subscribers.purges * u64::from(owned),
-                ddl: None,
                 subscribers: (owned && subscribers.foreign.is_some()).into(),
+                ..Inspection::default()
             }
         };
         Ok(tables.iter().map(inspect).collect())

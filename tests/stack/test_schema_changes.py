@@ -11,6 +11,7 @@ from harness.database import EVERY_CHANGE, NET_CHANGE, existing, row
 from harness.promises import assert_kept, by_key, fold, ops
 from harness.services import setting
 from harness.standin import chunks_of
+from harness.waiting import wait_until
 
 DEFINITION_HAS_CHANGED = 1466
 PRICED = "id NUMBER(10) PRIMARY KEY, name VARCHAR2(40), qty NUMBER(10,2)"
@@ -64,6 +65,19 @@ def test_a_running_publisher_follows_each_kind_of_change(db, caught_up, tables):
         last = by_key(pipeline.events(table))[2][-1]
         assert list(last.after) == ["ID", "QTY", "REMARK", "FLAG"]
         assert last.changed_columns in (None, ["FLAG"])
+
+
+def test_a_column_dropped_and_added_again_unseen_loses_its_values(db, caught_up, tables):
+    made = db.query("SELECT SYSDATE FROM DUAL")
+    pipeline = caught_up(*tables)
+    wait_until(lambda: db.query("SELECT SYSDATE FROM DUAL") != made, "the next second")
+    for table in tables:
+        db.commit(f"ALTER TABLE {table} DROP COLUMN qty", f"ALTER TABLE {table} ADD qty NUMBER(10)")
+
+    pipeline.once()
+
+    for table in tables:
+        assert [found["QTY"] for found in fold(pipeline.records(table)).values()] == [None] * 3
 
 
 def test_a_new_empty_column_and_a_dropped_one_cause_no_event(db, caught_up, tables):

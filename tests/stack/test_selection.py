@@ -144,6 +144,16 @@ def test_only_when_changed_drops_other_updates_and_nothing_else(db, caught_up):
         assert fold(events)[1] == row(1, "new", 1)
 
 
+def test_only_when_changed_on_the_key_alone_drops_every_update(db, caught_up, each_way):
+    tables = each_way(existing(2), only_when_changed=["id"])
+    pipeline = caught_up(*tables)
+    on_each(db, tables, "UPDATE {} SET qty = 1", "DELETE FROM {} WHERE id = 1")
+    pipeline.once()
+
+    for table in tables:
+        assert ops(pipeline.events(table)) == {0: "r", 1: "rd"}
+
+
 @pytest.mark.parametrize("log", [NET_CHANGE, "WITH PRIMARY KEY (qty)"])
 def test_only_when_changed_names_the_statement_that_gives_a_log_its_values(db, pipeline_for, log):
     table = db.table(log).configured(only_when_changed=["qty"])

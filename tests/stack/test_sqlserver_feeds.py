@@ -295,3 +295,23 @@ def test_a_stopped_capture_job_shows_as_lag_and_then_stops_its_table_alone(db, p
     said = f"stopped .*{captured}: the capture job has not been seen to run for 15 minutes"
     monitor.until(lambda: re.search(f"{said}.*SQL Server Agent", monitor.process.stderr), "a stop")
     publish_at(17)
+
+
+@pytest.mark.local
+def test_the_start_of_summer_time_is_not_taken_for_a_stopped_job(db, caught_up):
+    tracked, captured = tables = [db.table(how, rows=existing(1)) for how in (TRACKING, CDC)]
+    pipeline = caught_up(*tables)
+    publisher = pipeline.start()
+
+    def publish(key):
+        db.run(f"INSERT INTO {tracked} (ID) VALUES ({key})")
+        publisher.wait_until(lambda: pipeline.mirrors(tracked), "a poll")
+
+    # A real job rests for 5 s between its scans, and the stand-in's never does.
+    db.run("EXEC sys.sp_cdc_stop_job")
+    publish(1)
+    db.switch("utc_offset_minutes", 60)
+    publish(2)
+    db.run("EXEC sys.sp_cdc_start_job", f"INSERT INTO {captured} (ID) VALUES (1)")
+
+    assert "capture job has not been seen" not in publisher.stderr

@@ -73,6 +73,8 @@ def alter(database: Database, nodes: Nodes) -> None:
         elif starts(action, "DROP COLUMN") or (starts(action, "DROP") and at(action, 1).is_group):
             database.run("DELETE FROM standin.unused_columns WHERE relid = %s::oid", table)
         _delegate(database, nodes[:end] + action)
+        redefined = "UPDATE standin.tables SET defined = standin.system_date() WHERE relid = %s"
+        database.run(f"{redefined}::oid", table)
     _finish(database, table, declared)
 
 

@@ -8,12 +8,11 @@
 //! the job has passed the time at which the poll began, or a chunk could overtake older changes.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::LogTable;
 use super::outbox::Outbox;
-use super::poll::{Poll, Yield, check_columns};
+use super::poll::{Member, Poll, Roll, Yield};
 use super::section::Section;
 use crate::capture::batch::BATCH_BYTES;
 use crate::capture::{Context, FeedRow, FeedRows, Lag, Source, Window};
@@ -65,7 +64,7 @@ impl Progress {
     fn ensure_job_runs(&mut self, lag: Lag) -> Result<()> {
         self.captured
             .take_if(|known| known.captured != lag.captured);
-        if lag.now - self.captured.get_or_insert(lag).now <= JOB_SILENCE_MAX_MS {
+        if lag.now_utc - self.captured.get_or_insert(lag).now_utc <= JOB_SILENCE_MAX_MS {
             return Ok(());
         }
         Err(Fault::table(
@@ -79,18 +78,14 @@ pub struct FeedPoll {
     number: u64,
     reading: Reading,
     lag: Option<Lag>,
-    members: Vec<Member>,
-    /// Places in `members` of the feeds still to be read, last first.
-    unread: Vec<usize>,
+    roll: Roll,
+    /// One for each member.
+    feeds: Vec<Feed>,
     cursor: Option<(Box<dyn FeedRows>, Section)>,
-    sections: Vec<Section>,
     scratch: Scratch,
 }
 
-struct Member {
-    table: usize,
-    generation: u64,
-    encoder: Arc<Encoder>,
+struct Feed {
     window: Window,
     /// It has been read to its window's end.
     is_whole: bool,
@@ -110,27 +105,19 @@ impl FeedPoll {
         source: &mut dyn Source,
         tables: &mut [LogTable],
     ) -> Result<Self> {
-        let open = tables.iter().enumerate().filter_map(|(place, table)| {
-            Some(Member {
-                table: place,
-                generation: table.tracked.generation,
-                encoder: table.tracked.encoder()?.clone(),
-                window: Window::Unready,
-                is_whole: false,
-            })
-        });
-        let mut members: Vec<_> = open.collect();
+        let mut roll = Roll::call(tables);
+        let members = &roll.members;
         let wall_ms = cx.services.clock.wall_ms();
         let lag = source
             .feeds()?
             .lag(&members.iter().map(|m| &m.encoder.table).collect::<Vec<_>>())?;
         source.open_view()?;
-        let windows = windows(source, &members, tables)?;
-        for (member, window) in members.iter_mut().zip(windows) {
-            let table = &mut tables[member.table];
-            let lag = member.lag(lag);
+        let mut feeds = Vec::new();
+        for (member, found) in members.iter().zip(windows(source, members, tables)?) {
+            let (table, mut window) = (&mut tables[member.table], Window::Unready);
+            let lag = lag_of(member, lag);
             let alive = lag.map_or(Ok(()), |lag| table.feed.ensure_job_runs(lag));
-            match alive.and(window) {
+            match alive.and(found) {
                 Err(fault) => table.tracked.fail(cx, fault)?,
                 Ok(Window::Replaced) => table.tracked.invalidate(),
                 Ok(Window::Lost(reason)) => {
@@ -145,41 +132,36 @@ impl FeedPoll {
                     if table.tracked.mark.backlog == Backlog::Superseded
                         && table.tracked.config.snapshot =>
                 {
-                    member.window = Window::Empty(end);
+                    window = Window::Empty(end);
                 }
-                Ok(window) => member.window = window,
+                Ok(found) => window = found,
             }
-            member.is_whole = matches!(member.window, Window::Empty(_));
+            let is_whole = matches!(window, Window::Empty(_));
+            feeds.push(Feed { window, is_whole });
         }
-        let unread = (0..members.len())
-            .rev()
-            .filter(|&m| matches!(members[m].window, Window::Changes(_)));
-        let unread: Vec<_> = unread.collect();
+        let busy = (0..feeds.len()).filter(|&m| matches!(feeds[m].window, Window::Changes(_)));
+        let busy: Vec<_> = busy.collect();
         let mut reading = Reading {
             wall_ms,
             ..Reading::default()
         };
-        if !unread.is_empty() {
+        if !busy.is_empty() {
             reading.scn = source.scn()?;
-            let busy = unread
-                .iter()
-                .map(|&m| (members[m].table, &members[m].encoder));
-            check_columns(source, tables, &busy.collect::<Vec<_>>())?;
+            roll.choose(busy, source, tables)?;
         }
         Ok(Self {
             number,
             reading,
             lag,
-            members,
-            unread,
+            roll,
+            feeds,
             cursor: None,
-            sections: Vec::new(),
             scratch: Scratch::default(),
         })
     }
 
     fn section(&self, member: usize) -> Section {
-        let Member { table, encoder, .. } = &self.members[member];
+        let Member { table, encoder, .. } = &self.roll.members[member];
         Section::new(
             *table,
             Events::new(encoder, self.reading),
@@ -213,21 +195,13 @@ fn windows(
     }
 }
 
-impl Member {
-    fn lag(&self, lag: Option<Lag>) -> Option<Lag> {
-        lag.filter(|_| self.encoder.table.capture() == Capture::Cdc)
-    }
+fn lag_of(member: &Member, lag: Option<Lag>) -> Option<Lag> {
+    lag.filter(|_| member.encoder.table.capture() == Capture::Cdc)
 }
 
 impl Poll for FeedPoll {
-    fn current_table(&self) -> Option<usize> {
-        Some(self.members[*self.unread.last()?].table)
-    }
-
-    fn is_outdated(&self, tables: &[LogTable]) -> bool {
-        self.members
-            .iter()
-            .any(|m| tables[m.table].tracked.generation != m.generation)
+    fn roll(&self) -> &Roll {
+        &self.roll
     }
 
     fn advance(
@@ -236,15 +210,11 @@ impl Poll for FeedPoll {
         tables: &mut [LogTable],
         outbox: &mut Outbox,
     ) -> Result<bool> {
-        let Some(&member) = self.unread.last() else {
+        let Some(member) = self.roll.current() else {
             return Ok(false);
         };
-        let Member {
-            table,
-            encoder,
-            window,
-            ..
-        } = &self.members[member];
+        let Member { table, encoder, .. } = &self.roll.members[member];
+        let window = &self.feeds[member].window;
         let (Window::Changes(end), Some(from)) = (window, &tables[*table].tracked.mark.position)
         else {
             return Err(Fault::internal("a feed has changes and no position"));
@@ -256,8 +226,7 @@ impl Poll for FeedPoll {
                 self.section(member),
             ),
         };
-        let rows_before: usize = self.sections.iter().map(|s| s.tally.rows).sum();
-        let bytes_before: usize = self.sections.iter().map(|s| s.events.size()).sum();
+        let (rows_before, bytes_before) = self.roll.filled();
         let mut full = false;
         while !full && let Some(row) = rows.next()? {
             self.scratch.publish(&row, encoder, &mut section.events)?;
@@ -269,20 +238,21 @@ impl Poll for FeedPoll {
         let position = rows.position();
         let is_whole = position == *end;
         section.position = Some(position);
-        self.sections.push(section);
+        self.roll.met.found_rows = true;
         if full {
-            outbox.send_sections(tables, std::mem::take(&mut self.sections))?;
+            self.roll.cut(section, tables, outbox)?;
             self.cursor = Some((rows, self.section(member)));
         } else {
-            self.members[member].is_whole = is_whole;
-            self.unread.pop();
+            self.roll.sections.push(section);
+            self.feeds[member].is_whole = is_whole;
+            self.roll.move_on();
         }
-        Ok(!self.unread.is_empty())
+        Ok(self.roll.current().is_some())
     }
 
     fn finish(self: Box<Self>, tables: &mut [LogTable], outbox: &mut Outbox) -> Result<Yield> {
         let (cx, now) = (outbox.cx.clone(), outbox.cx.now());
-        for member in &self.members {
+        for (member, read) in self.roll.members.iter().zip(&self.feeds) {
             let LogTable {
                 tracked,
                 feed,
@@ -290,7 +260,7 @@ impl Poll for FeedPoll {
                 window,
                 ..
             } = &mut tables[member.table];
-            if let Window::Empty(end) = &member.window {
+            if let Window::Empty(end) = &read.window {
                 let moved = tracked.mark.position.replace(end.clone()).as_ref() != Some(end);
                 tracked.dirty |= moved && cx.once;
                 if moved && now >= feed.stored_at + IDLE_COMMIT_INTERVAL {
@@ -300,11 +270,11 @@ impl Poll for FeedPoll {
             }
             // A feed that was not read to its end is as if its job had passed nothing.
             let stalled = Lag {
-                now: self.lag.map_or(0, |lag| lag.now),
                 captured: i64::MIN,
+                ..self.lag.unwrap_or_default()
             };
-            let lag = if member.is_whole {
-                member.lag(self.lag)
+            let lag = if read.is_whole {
+                lag_of(member, self.lag)
             } else {
                 Some(stalled)
             };
@@ -318,14 +288,10 @@ impl Poll for FeedPoll {
                 }
             }
         }
-        let found_rows = !self.sections.is_empty();
-        if found_rows {
-            outbox.send_sections(tables, self.sections)?;
+        if self.roll.met.found_rows {
+            outbox.send_sections(tables, self.roll.sections)?;
         }
-        Ok(Yield {
-            found_rows,
-            rereads: 0,
-        })
+        Ok(self.roll.met)
     }
 }
 

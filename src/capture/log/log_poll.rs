@@ -1,37 +1,28 @@
 //! One poll of logs: every visible log row of every open table, in one view, cut into batches.
 
-use std::sync::Arc;
-
 use super::every_change::EveryChange;
 use super::net_change::NetChange;
 use super::outbox::{Covered, Outbox};
-use super::poll::{Poll, Yield, check_columns};
+use super::poll::{Member, Poll, Roll, Yield};
 use super::receipts::{Cover, Filter};
 use super::section::Section;
 use super::{LogTable, Window};
 use crate::capture::batch::BATCH_BYTES;
 use crate::capture::{Context, LogRead, LogRows, Probe, Source};
-use crate::event::{Encoder, Events, Reading};
+use crate::event::{Events, Reading};
 use crate::model::{Backlog, ReadOrder, Result, Stamps};
 
 pub struct LogPoll {
     number: u64,
     reading: Reading,
-    /// Every table that the poll answers for, whether or not its log has rows.
-    members: Vec<Member>,
-    /// Places in `members` of the logs still to be read, last first.
-    unread: Vec<usize>,
+    roll: Roll,
+    /// One for each member.
+    logs: Vec<Log>,
     cursor: Option<Cursor>,
-    /// The batch being filled, but for the cursor's own section.
-    sections: Vec<Section>,
     began_ms: i64,
-    met: Yield,
 }
 
-struct Member {
-    table: usize,
-    generation: u64,
-    encoder: Arc<Encoder>,
+struct Log {
     filter: Filter,
     stamps: Option<Stamps>,
     /// For a shared log: its rows as last seen, and then as this poll counts them.
@@ -61,62 +52,56 @@ impl LogPoll {
         tables: &mut [LogTable],
         expect_rows: bool,
     ) -> Result<Self> {
-        let members = tables.iter().enumerate().filter_map(|(place, table)| {
-            Some(Member {
-                table: place,
-                generation: table.tracked.generation,
-                encoder: table.tracked.encoder()?.clone(),
-                filter: table.receipts.filter(table.tracked.mark.stamps),
-                stamps: table.tracked.mark.stamps,
-                window: table.window,
-                was_read: false,
-            })
+        let roll = Roll::call(tables);
+        let logs = roll.members.iter().map(|m| &tables[m.table]);
+        let logs = logs.map(|table| Log {
+            filter: table.receipts.filter(table.tracked.mark.stamps),
+            stamps: table.tracked.mark.stamps,
+            window: table.window,
+            was_read: false,
         });
         let mut poll = Self {
             number,
             reading: Reading::default(),
-            members: members.collect(),
-            unread: Vec::new(),
+            logs: logs.collect(),
+            roll,
             cursor: None,
-            sections: Vec::new(),
             began_ms: cx.services.clock.wall_ms(),
-            met: Yield::default(),
         };
         // One statement that finds every log empty is a complete poll.
-        let expect_rows = expect_rows && poll.members.iter().all(|m| m.stamps.is_none());
-        if poll.members.is_empty() || !expect_rows && poll.busy(source)?.is_empty() {
+        let expect_rows = expect_rows && poll.logs.iter().all(|log| log.stamps.is_none());
+        if poll.logs.is_empty() || !expect_rows && poll.busy(source)?.is_empty() {
             return Ok(poll);
         }
         source.open_view()?;
         // After the view opens, so that nothing in it was committed at a higher SCN.
         poll.reading = cx.reading(source)?;
-        poll.unread = match poll.members.len() {
+        let busy = match poll.logs.len() {
             1 => vec![0],
             _ => poll.busy(source)?,
         };
-        poll.unread.reverse();
-        let busy = poll
-            .unread
-            .iter()
-            .map(|&m| (poll.members[m].table, &poll.members[m].encoder));
-        check_columns(source, tables, &busy.collect::<Vec<_>>())?;
+        poll.roll.choose(busy, source, tables)?;
         Ok(poll)
     }
 
     fn busy(&self, source: &mut dyn Source) -> Result<Vec<usize>> {
-        let probes = self.members.iter().map(|member| Probe {
+        let members = self.roll.members.iter().zip(&self.logs);
+        let probes = members.map(|(member, log)| Probe {
             table: &member.encoder.table,
-            after: member.stamps.map(|stamps| stamps.published),
-            known_rows: member
-                .stamps
-                .and(member.window)
-                .map_or(0, |window| window.rows),
+            after: log.stamps.map(|stamps| stamps.published),
+            known_rows: log.stamps.and(log.window).map_or(0, |window| window.rows),
         });
         match source.logs()?.busy_logs(&probes.collect::<Vec<_>>()) {
             // Reading each log by itself shows whose fault it is.
-            Err(fault) if fault.is_local() => Ok((0..self.members.len()).collect()),
+            Err(fault) if fault.is_local() => Ok((0..self.logs.len()).collect()),
             busy => busy,
         }
+    }
+
+    fn section(&self, member: usize, order: ReadOrder) -> Section {
+        let Member { table, encoder, .. } = &self.roll.members[member];
+        let closed = self.logs[member].stamps.map(|stamps| stamps.closed);
+        Section::new(*table, Events::new(encoder, self.reading), order, closed)
     }
 
     /// Opens a log for replay, or for net change from a sequence on.
@@ -126,20 +111,19 @@ impl LogPoll {
         member: usize,
         net: Option<(Backlog, Option<i64>)>,
     ) -> Result<Cursor> {
-        let Member {
-            encoder, stamps, ..
-        } = &self.members[member];
+        let encoder = &self.roll.members[member].encoder;
+        let Log { filter, stamps, .. } = &self.logs[member];
         let (read, reader, order) = match net {
             None => (
                 LogRead::BySequence {
-                    with_key_hash: self.members[member].filter.needs_key_hash(),
+                    with_key_hash: filter.needs_key_hash(),
                 },
                 Reader::Every(EveryChange::new(&encoder.table)),
                 ReadOrder::Sequence,
             ),
             Some((backlog, from)) => (
                 LogRead::ByKey { from },
-                Reader::Net(NetChange::new(backlog)),
+                Reader::Net(NetChange::new(backlog, &encoder.table)),
                 ReadOrder::KeyHash,
             ),
         };
@@ -149,7 +133,7 @@ impl LogPoll {
                 .logs()?
                 .read_log(&encoder.table, stamps.map(|s| s.published), read)?,
             reader,
-            section: self.members[member].section(self.reading, order),
+            section: self.section(member, order),
             covered: Covered::new(),
         })
     }
@@ -162,32 +146,33 @@ impl LogPoll {
         tables: &mut [LogTable],
         outbox: &mut Outbox,
     ) -> Result<Option<Cursor>> {
-        let member = &mut self.members[cursor.member];
+        let Member { table, encoder, .. } = &self.roll.members[cursor.member];
+        let (table, encoder) = (*table, encoder.clone());
         let rows_max = outbox.cx.config.batch_rows;
-        let rows_before: usize = self.sections.iter().map(|s| s.tally.rows).sum();
-        let bytes_before: usize = self.sections.iter().map(|s| s.events.size()).sum();
+        let (rows_before, bytes_before) = self.roll.filled();
         let mut replayed = true;
         while replayed && let Some(row) = cursor.rows.next()? {
-            self.met.found_rows = true;
-            if let Some(window) = &mut member.window {
+            let (log, met) = (&mut self.logs[cursor.member], &mut self.roll.met);
+            met.found_rows = true;
+            if let Some(window) = &mut log.window {
                 window.rows += 1;
                 window.balance += row.balance();
             }
             let section = &mut cursor.section;
             let can_cut = match &mut cursor.reader {
                 Reader::Every(reader) => reader.can_cut(),
-                Reader::Net(reader) => reader.reach(&row, &member.encoder, section)?,
+                Reader::Net(reader) => reader.reach(&row, &encoder, section)?,
             };
-            let cover = member.filter.cover(&row);
+            let cover = log.filter.cover(&row);
             if !matches!(cover, Cover::None) {
                 if let Cover::Release(id, order, handle) = cover {
                     let group = cursor.covered.entry(id).or_insert((order, Vec::new()));
                     group.1.push(handle);
                 }
-                self.met.rereads += 1;
-                if self.met.rereads.is_multiple_of(rows_max as u64) {
+                met.rereads += 1;
+                if met.rereads.is_multiple_of(rows_max as u64) {
                     let covered = std::mem::take(&mut cursor.covered);
-                    outbox.send_covered(member.table, &member.encoder, covered);
+                    outbox.send_covered(table, &encoder, covered);
                     return Ok(Some(cursor));
                 }
                 continue;
@@ -197,9 +182,9 @@ impl LogPoll {
                 || bytes_before + section.events.size() >= BATCH_BYTES;
             let cut = full && can_cut;
             if cut {
-                let next = member.section(self.reading, section.order);
-                self.sections.push(std::mem::replace(section, next));
-                outbox.send_sections(tables, std::mem::take(&mut self.sections))?;
+                let next = self.section(cursor.member, section.order);
+                self.roll
+                    .cut(std::mem::replace(section, next), tables, outbox)?;
             }
             match &mut cursor.reader {
                 Reader::Every(reader) => replayed = reader.take(&row, section, source)?,
@@ -209,7 +194,7 @@ impl LogPoll {
                 return Ok(Some(cursor));
             }
         }
-        outbox.send_covered(member.table, &member.encoder, cursor.covered);
+        outbox.send_covered(table, &encoder, cursor.covered);
         drop(cursor.rows);
         let rest = match &mut cursor.reader {
             Reader::Every(reader) if replayed && reader.can_cut() => None,
@@ -217,21 +202,16 @@ impl LogPoll {
             Reader::Net(reader) => reader.close(&mut cursor.section).map(|()| None)?,
         };
         // A second read meets rows twice, so it cannot count them.
-        member.window.take_if(|_| rest.is_some());
-        self.sections.push(cursor.section);
+        self.logs[cursor.member].window.take_if(|_| rest.is_some());
+        self.roll.sections.push(cursor.section);
         rest.map(|from| self.open(source, cursor.member, Some((Backlog::Trusted, from))))
             .transpose()
     }
 }
 
 impl Poll for LogPoll {
-    fn current_table(&self) -> Option<usize> {
-        Some(self.members[*self.unread.last()?].table)
-    }
-
-    fn is_outdated(&self, tables: &[LogTable]) -> bool {
-        let changed = |m: &Member| tables[m.table].tracked.generation != m.generation;
-        self.members.iter().any(changed)
+    fn roll(&self) -> &Roll {
+        &self.roll
     }
 
     fn advance(
@@ -240,15 +220,15 @@ impl Poll for LogPoll {
         tables: &mut [LogTable],
         outbox: &mut Outbox,
     ) -> Result<bool> {
-        let Some(&member) = self.unread.last() else {
+        let Some(member) = self.roll.current() else {
             return Ok(false);
         };
         let cursor = match self.cursor.take() {
             Some(cursor) => cursor,
             None => {
-                let read = &mut self.members[member];
+                let read = &mut self.logs[member];
                 (read.window, read.was_read) = (Some(Window::default()), true);
-                let Member { table, encoder, .. } = &self.members[member];
+                let Member { table, encoder, .. } = &self.roll.members[member];
                 tables[*table].window = None;
                 let backlog = tables[*table].tracked.mark.backlog;
                 let replayable = encoder.table.log.as_ref().is_some_and(|l| l.replayable);
@@ -260,28 +240,27 @@ impl Poll for LogPoll {
         };
         self.cursor = self.read(cursor, source, tables, outbox)?;
         if self.cursor.is_none() {
-            self.unread.pop();
+            self.roll.move_on();
         }
-        Ok(!self.unread.is_empty())
+        Ok(self.roll.current().is_some())
     }
 
     fn finish(self: Box<Self>, tables: &mut [LogTable], outbox: &mut Outbox) -> Result<Yield> {
-        for member in self.members {
+        for (member, log) in self.roll.members.iter().zip(self.logs) {
             let table = &mut tables[member.table];
             table.polled = self.number;
             table.tracked.polled(&outbox.cx, self.began_ms);
             // A shared log that was not read still holds the rows of its receipts.
-            let known =
-                member.window.is_some_and(|window| window.rows > 0) && member.stamps.is_some();
-            if (member.was_read || !known) && table.receipts.settle(member.filter) {
+            let known = log.window.is_some_and(|window| window.rows > 0) && log.stamps.is_some();
+            if (log.was_read || !known) && table.receipts.settle(log.filter) {
                 let reason = "rows left its log that highwater did not delete";
                 table.tracked.demand_repair(&outbox.cx, reason);
             }
-            table.window = match member.stamps {
-                Some(_) if member.was_read || known => member.window,
+            table.window = match log.stamps {
+                Some(_) if log.was_read || known => log.window,
                 _ => Some(Window::default()),
             };
-            if let Some(stamps) = member.stamps.filter(|s| s.closed > s.published) {
+            if let Some(stamps) = log.stamps.filter(|s| s.closed > s.published) {
                 let (published, closed) = (stamps.closed, stamps.closed);
                 table.tracked.mark.stamps = Some(Stamps {
                     published,
@@ -298,14 +277,7 @@ impl Poll for LogPoll {
         }
         // After an empty poll this writes what the last releases changed.
         outbox
-            .send_sections(tables, self.sections)
-            .map(|()| self.met)
-    }
-}
-
-impl Member {
-    fn section(&self, reading: Reading, order: ReadOrder) -> Section {
-        let events = Events::new(&self.encoder, reading);
-        Section::new(self.table, events, order, self.stamps.map(|s| s.closed))
+            .send_sections(tables, self.roll.sections)
+            .map(|()| self.roll.met)
     }
 }

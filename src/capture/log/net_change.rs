@@ -6,10 +6,12 @@
 use super::section::Section;
 use crate::capture::{Dml, LogRow};
 use crate::event::{Change, Encoder, Image, Key, Op, Transaction};
-use crate::model::{Backlog, Cell, Result, Xid};
+use crate::model::{Backlog, Cell, Result, Table, Xid};
 
 pub struct NetChange {
     backlog: Backlog,
+    /// Under `only_when_changed`.
+    filters: bool,
     /// The key being read, and its current row if the table has one.
     key: Key,
     key_hash: Option<i64>,
@@ -32,9 +34,10 @@ struct Sum {
 }
 
 impl NetChange {
-    pub fn new(backlog: Backlog) -> Self {
+    pub fn new(backlog: Backlog, table: &Table) -> Self {
         Self {
             backlog,
+            filters: table.watched_columns().is_some(),
             key: Key::default(),
             key_hash: None,
             image: None,
@@ -76,8 +79,9 @@ impl NetChange {
             Sum {
                 balance: 0,
                 only_updates: true,
-                unchanged: Some(row.watched.to_vec()).filter(|cells| !cells.is_empty()),
-                has_new_image: false,
+                unchanged: self.filters.then(|| row.watched.to_vec()),
+                // With only the key watched, there are no values to compare.
+                has_new_image: row.watched.is_empty(),
                 xid: Some(row.xid),
             }
         });

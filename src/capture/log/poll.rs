@@ -1,19 +1,17 @@
-//! What the poller needs of a poll, whatever it reads.
+//! What polls of logs and of feeds have in common.
 
 use std::sync::Arc;
 
 use super::LogTable;
 use super::outbox::Outbox;
+use super::section::Section;
 use crate::capture::Source;
 use crate::event::Encoder;
 use crate::model::Result;
 
-/// A poll under way, of logs or of feeds.
+/// A poll under way.
 pub trait Poll: Send {
-    /// The table that the last step was reading.
-    fn current_table(&self) -> Option<usize>;
-    /// Whether a table was stopped, reopened or sent to repair since the poll began.
-    fn is_outdated(&self, tables: &[LogTable]) -> bool;
+    fn roll(&self) -> &Roll;
     /// Reads until one batch is sent or one table is finished. False once all are.
     fn advance(
         &mut self,
@@ -29,25 +27,98 @@ pub trait Poll: Send {
 #[derive(Clone, Copy, Default)]
 pub struct Yield {
     pub found_rows: bool,
+    /// It filled more than one batch.
+    pub was_cut: bool,
     /// Published rows that it read again.
     pub rereads: u64,
 }
 
-/// Has each of these tables opened again whose columns are no longer those of its encoder. Asked
-/// in the poll's view, so that no row is published without a column that it has.
-pub fn check_columns(
-    source: &mut dyn Source,
-    tables: &mut [LogTable],
-    busy: &[(usize, &Arc<Encoder>)],
-) -> Result<()> {
-    let names: Vec<_> = busy
-        .iter()
-        .map(|(_, encoder)| &encoder.table.name)
-        .collect();
-    for ((table, encoder), digest) in busy.iter().zip(source.column_digests(&names)?) {
-        if digest != encoder.table.columns_digest {
-            tables[*table].tracked.invalidate();
+/// The tables that a poll answers for, whether or not they have changes, and how far it has come.
+pub struct Roll {
+    pub members: Vec<Member>,
+    /// Places in `members` of the tables still to be read, last first.
+    unread: Vec<usize>,
+    /// The batch being filled, but for the section of the table being read.
+    pub sections: Vec<Section>,
+    pub met: Yield,
+}
+
+pub struct Member {
+    /// Its place among the poller's tables.
+    pub table: usize,
+    generation: u64,
+    pub encoder: Arc<Encoder>,
+}
+
+impl Roll {
+    /// Of every open table.
+    pub fn call(tables: &[LogTable]) -> Self {
+        let members = tables.iter().enumerate().filter_map(|(place, table)| {
+            Some(Member {
+                table: place,
+                generation: table.tracked.generation,
+                encoder: table.tracked.encoder()?.clone(),
+            })
+        });
+        Self {
+            members: members.collect(),
+            unread: Vec::new(),
+            sections: Vec::new(),
+            met: Yield::default(),
         }
     }
-    Ok(())
+
+    /// Sets the members to be read. One whose columns are no longer those of its encoder is opened
+    /// again. Asked in the poll's view, so that no row is published without a column that it has.
+    pub fn choose(
+        &mut self,
+        busy: Vec<usize>,
+        source: &mut dyn Source,
+        tables: &mut [LogTable],
+    ) -> Result<()> {
+        let members = busy.iter().map(|&member| &self.members[member]);
+        let names: Vec<_> = members.clone().map(|m| &m.encoder.table.name).collect();
+        for (member, digest) in members.zip(source.column_digests(&names)?) {
+            if digest != member.encoder.table.columns_digest {
+                tables[member.table].tracked.invalidate();
+            }
+        }
+        self.unread = busy.into_iter().rev().collect();
+        Ok(())
+    }
+
+    /// The place in `members` of the table to read.
+    pub fn current(&self) -> Option<usize> {
+        self.unread.last().copied()
+    }
+
+    pub fn current_table(&self) -> Option<usize> {
+        Some(self.members[self.current()?].table)
+    }
+
+    pub fn move_on(&mut self) {
+        self.unread.pop();
+    }
+
+    /// Whether a table was stopped, reopened or sent to repair since the poll began.
+    pub fn is_outdated(&self, tables: &[LogTable]) -> bool {
+        let changed = |m: &Member| tables[m.table].tracked.generation != m.generation;
+        self.members.iter().any(changed)
+    }
+
+    /// The rows and the bytes in `sections`.
+    pub fn filled(&self) -> (usize, usize) {
+        let sizes = self
+            .sections
+            .iter()
+            .map(|s| (s.tally.rows, s.events.size()));
+        sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
+    }
+
+    /// Sends a full batch, which this section ends.
+    pub fn cut(&mut self, last: Section, tables: &mut [LogTable], out: &mut Outbox) -> Result<()> {
+        self.met.was_cut = true;
+        self.sections.push(last);
+        out.send_sections(tables, std::mem::take(&mut self.sections))
+    }
 }

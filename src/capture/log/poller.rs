@@ -8,15 +8,14 @@ use super::audit::Auditor;
 use super::feed_poll::FeedPoll;
 use super::log_poll::LogPoll;
 use super::outbox::{Done, Mail, Outbox};
-use super::poll::Poll;
+use super::poll::{Poll, Yield};
 use super::reconcile::{Moment, Turn};
 use super::{LogTable, Receipts, Reconcile, subscription};
+use crate::capture::pace::Pace;
 use crate::capture::tracked::WATCH_INTERVAL;
 use crate::capture::{Context, Lease, Mailbox, Outcome, Step, Task, Tracked, pool};
 use crate::model::{Capture, Number, Phase, Receipt, Request, Result, Scn};
 
-/// An idle lane backs off to this many poll intervals.
-const IDLE_INTERVALS_MAX: u32 = 3;
 /// Bounds the memory of all loads and repairs together.
 const CHUNKS_MAX: usize = 8;
 
@@ -31,11 +30,10 @@ pub struct LogPoller {
     auditor: Auditor,
     committed: Number,
     polls_begun: u64,
-    empty_polls: u32,
+    pace: Pace,
     poll_began: Duration,
-    /// A poll that read published rows again is followed by a pause of twice its length, and an
-    /// empty one by a pause of its length. Slow polls back to back would starve the loads.
-    rested_at: Duration,
+    /// When the next poll is due by the clock.
+    next_poll: Duration,
     /// Loads and repairs have had a turn since the last poll was released. An earlier turn does not
     /// count, since a comparison can begin only with no batch under way.
     reconciled: bool,
@@ -76,9 +74,9 @@ impl LogPoller {
             auditor: Auditor::default(),
             committed,
             polls_begun: 0,
-            empty_polls: 0,
+            pace: Pace::default(),
             poll_began: Duration::ZERO,
-            rested_at: Duration::ZERO,
+            next_poll: Duration::ZERO,
             reconciled: false,
             next_watch: cx.now() + WATCH_INTERVAL,
             favourite: 0,
@@ -156,30 +154,20 @@ impl LogPoller {
     /// A fault abandons the whole poll, so that no source transaction is published in part.
     fn advance_poll(&mut self, mut poll: Box<dyn Poll>) -> Result<()> {
         let (session, tables) = (&mut *self.session, &mut self.tables);
-        if !poll.is_outdated(tables) {
+        if !poll.roll().is_outdated(tables) {
             match (
                 poll.advance(session, tables, &mut self.outbox),
-                poll.current_table(),
+                poll.roll().current_table(),
             ) {
                 (Ok(true), _) => {
                     self.poll = Some(poll);
                     return Ok(());
                 }
-                (Ok(false), _) if poll.is_outdated(tables) => {}
+                (Ok(false), _) if poll.roll().is_outdated(tables) => {}
                 (Ok(false), _) => {
-                    let (met, now) = (poll.finish(tables, &mut self.outbox)?, self.cx.now());
-                    self.empty_polls = if met.found_rows {
-                        0
-                    } else {
-                        self.empty_polls.saturating_add(1)
-                    };
-                    let rests = if met.rereads > 0 {
-                        2
-                    } else {
-                        u32::from(!met.found_rows)
-                    };
-                    self.rested_at = now + (now - self.poll_began) * rests;
-                    return session.close_view();
+                    let met = poll.finish(tables, &mut self.outbox)?;
+                    self.plan_poll(met);
+                    return self.session.close_view();
                 }
                 (Err(fault), Some(table)) => tables[table].tracked.fail(&self.cx, fault)?,
                 (Err(fault), None) => return Err(fault),
@@ -292,9 +280,21 @@ impl LogPoller {
         Ok(())
     }
 
-    /// When the next poll is due by the clock.
+    /// Unless it met a backlog, a poll is followed by a rest of its own length, which spares the
+    /// database and gives loads their turn. Reading published rows again earns twice that.
+    fn plan_poll(&mut self, met: Yield) {
+        let (now, config) = (self.cx.now(), &self.cx.config);
+        self.pace.note(now, met.found_rows);
+        let rests = match met.rereads {
+            0 => u32::from(!met.was_cut),
+            _ => 2,
+        };
+        let rested = now + (now - self.poll_began) * rests;
+        let paced = self.poll_began + self.pace.interval(now, config.poll_interval);
+        self.next_poll = rested.max(paced);
+    }
+
     fn poll_due(&self) -> Duration {
-        let intervals = (1 + self.empty_polls / 10).min(IDLE_INTERVALS_MAX);
         let hurried = self.tables.iter().any(|table| {
             let unfinished = table.polled == 0
                 || self.cx.once && !(table.is_current() && table.window.is_some());
@@ -302,9 +302,7 @@ impl LogPoller {
         });
         match hurried {
             true => Duration::ZERO,
-            false => self
-                .rested_at
-                .max(self.poll_began + self.cx.config.poll_interval * intervals),
+            false => self.next_poll,
         }
     }
 
@@ -326,7 +324,7 @@ impl LogPoller {
         self.polls_begun += 1;
         self.poll_began = self.cx.now();
         self.reconciled = false;
-        let (session, expect_rows) = (&mut *self.session, self.empty_polls == 0);
+        let (session, expect_rows) = (&mut *self.session, !self.pace.is_quiet());
         let (number, cx, tables) = (self.polls_begun, &self.cx, &mut self.tables);
         // A lane's tables are in one database, which has logs or feeds but not both.
         self.poll = Some(

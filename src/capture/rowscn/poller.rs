@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::pass::{Findings, Pass};
 use crate::capture::batch::is_full;
 use crate::capture::key_index::{KeyIndex, Tag};
+use crate::capture::pace::Pace;
 use crate::capture::tracked::WATCH_INTERVAL;
 use crate::capture::{
     Batch, Comparison, Context, Lease, Mailbox, Rows, Scan, Step, Task, Tracked, pool,
@@ -34,6 +35,7 @@ pub struct ScanPoller {
     share: f64,
     /// The time that the present pass has spent reading.
     spent: Duration,
+    pace: Pace,
     next_sweep: Duration,
     next_peek: Duration,
     next_watch: Duration,
@@ -73,6 +75,7 @@ impl ScanPoller {
             comparison: None,
             share: cx.config.scan_budget / peers.max(1) as f64,
             spent: Duration::ZERO,
+            pace: Pace::default(),
             next_sweep: Duration::ZERO,
             next_peek: Duration::ZERO,
             next_watch: cx.now() + WATCH_INTERVAL,
@@ -196,8 +199,9 @@ impl ScanPoller {
     fn finish(&mut self, mut pass: Pass) -> Result<()> {
         let (cx, now) = (self.cx.clone(), self.cx.now());
         let pause = std::mem::take(&mut self.spent).mul_f64(1.0 / self.share - 1.0);
-        let pause = pause.max(cx.config.poll_interval);
         let events = self.take_events(&mut pass)?;
+        self.pace.note(now, !events.is_empty());
+        let pause = pause.max(self.pace.interval(now, cx.config.poll_interval));
         if pass.cursor != self.cursor.0 {
             self.cursor = (pass.cursor.take(), now);
         }

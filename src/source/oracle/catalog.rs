@@ -211,9 +211,9 @@ impl OracleSource {
         // A change vector is only a hint, so no update is dropped without its values.
         if let Some(watched) = table.watched_columns() {
             let watched: Vec<_> = watched.collect();
-            if !has_new_values || !watched.iter().all(|column| is_logged(column)) {
+            if !watched.iter().all(|c| has_new_values && is_logged(c)) {
                 // FORCE passes over those that the log has, and ADD needs at least one.
-                let listed: Vec<_> = watched.iter().map(|c| sql::quote(&c.name)).collect();
+                let listed: Vec<_> = watched.iter().map(|c| sql::QUOTED.name(&c.name)).collect();
                 return Err(Fault::table(
                     "only_when_changed needs the old and new values of its columns in the log",
                     format!(

@@ -79,7 +79,7 @@ impl OracleSource {
 }
 
 fn note_object(inspection: &mut Inspection, row: &[Cell], table: &Table) {
-    let [object, segment, last_ddl, now, direct_loads] = row else {
+    let [object, segment, last_ddl, now, direct_loads, defined] = row else {
         return;
     };
     let id = |cell: &Cell| cell.parse().unwrap_or_default();
@@ -87,6 +87,10 @@ fn note_object(inspection: &mut Inspection, row: &[Cell], table: &Table) {
     // ORA_ROWSCN sees a direct-path load like any other.
     if table.log.is_some() && id(direct_loads) != 0 {
         note_bypass(inspection, direct_loads);
+    }
+    if let Some(defined) = defined.text() {
+        let hash = xxh3_64(defined.as_bytes()).cast_signed();
+        inspection.definition = inspection.definition.wrapping_add(hash);
     }
     let seconds = |cell| Stamp::of(cell).map(|stamp| stamp.0);
     let settled = seconds(last_ddl).filter(|&ddl| Some(ddl + DDL_SETTLES_SECONDS) < seconds(now));

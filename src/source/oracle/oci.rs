@@ -111,11 +111,11 @@ impl NativeRows for OciRows {
         Ok(self.row.is_some())
     }
 
-    fn cell(&mut self, column: usize, native: Native, _: Cell) -> Result<Cell> {
+    fn read(&mut self, column: usize, native: Native, cell: &mut Cell) -> Result<()> {
         let Some(row) = &self.row else {
-            return Ok(Cell::Null);
+            return Ok(());
         };
-        let cell = match native {
+        let value = match native {
             // As text, which ODPI-C writes exactly and with no exponent.
             Native::Number => row.get::<_, Option<_>>(column)?.map(Cell::Number),
             Native::Text => row.get::<_, Option<_>>(column)?.map(Cell::Text),
@@ -127,7 +127,8 @@ impl NativeRows for OciRows {
             Native::DaySecond => row.get::<_, Option<_>>(column)?.map(day_second),
             Native::YearMonth => row.get::<_, Option<_>>(column)?.map(year_month),
         };
-        Ok(cell.unwrap_or_default())
+        *cell = value.unwrap_or_default();
+        Ok(())
     }
 }
 

@@ -82,8 +82,41 @@ pub trait Session: Send {
 /// A driver's open result.
 pub trait NativeRows: Send {
     fn advance(&mut self) -> Result<bool>;
-    /// `spare` is the cell's last value, whose buffer may be reused.
-    fn cell(&mut self, column: usize, native: Native, spare: Cell) -> Result<Cell>;
+    /// Overwrites `cell`, whose buffer may be reused.
+    fn read(&mut self, column: usize, native: Native, cell: &mut Cell) -> Result<()>;
+
+    /// Puts the next row in `cells`. It stands here so that a row costs one dynamic call.
+    fn fill(&mut self, fetches: &[Fetch], cells: &mut [Cell]) -> Result<bool> {
+        if !self.advance()? {
+            return Ok(false);
+        }
+        let mut column = 0;
+        for (cell, &fetch) in cells.iter_mut().zip(fetches) {
+            let mut length = None;
+            let native = match fetch {
+                Fetch::Absent => continue,
+                Fetch::Plain(native) => native,
+                Fetch::Utc => Native::Time,
+                Fetch::Zoned => Native::Text,
+                Fetch::Lob(native) => {
+                    self.read(column, Native::Number, cell)?;
+                    (length, column) = (cell.parse(), column + 1);
+                    native
+                }
+            };
+            self.read(column, native, cell)?;
+            column += 1;
+            match (fetch, &*cell) {
+                (Fetch::Utc, Cell::Time(time)) => *cell = Cell::Text(format!("{time}Z")),
+                (Fetch::Zoned, Cell::Text(text)) => {
+                    *cell = Cell::Text(shift_bc_year(text.trim(), 1));
+                }
+                (Fetch::Lob(_), _) => *cell = lob(length, std::mem::take(cell), native),
+                _ => {}
+            }
+        }
+        Ok(true)
+    }
 }
 
 pub struct Cursor {
@@ -102,34 +135,8 @@ impl Cursor {
     }
 
     pub fn fetch(&mut self) -> Result<Option<&[Cell]>> {
-        if !self.rows.advance()? {
-            return Ok(None);
-        }
-        let mut column = 0;
-        let mut next = |native, spare| {
-            column += 1;
-            self.rows.cell(column - 1, native, spare)
-        };
-        for (cell, fetch) in self.cells.iter_mut().zip(&self.fetches) {
-            let spare = std::mem::take(cell);
-            *cell = match *fetch {
-                Fetch::Plain(native) => next(native, spare)?,
-                Fetch::Absent => Cell::Null,
-                Fetch::Utc => match next(Native::Time, spare)? {
-                    Cell::Time(time) => Cell::Text(format!("{time}Z")),
-                    other => other,
-                },
-                Fetch::Zoned => match next(Native::Text, spare)? {
-                    Cell::Text(text) => Cell::Text(shift_bc_year(text.trim(), 1)),
-                    other => other,
-                },
-                Fetch::Lob(native) => {
-                    let length = next(Native::Number, Cell::Null)?.parse();
-                    lob(length, next(native, spare)?, native)
-                }
-            };
-        }
-        Ok(Some(&self.cells))
+        let more = self.rows.fill(&self.fetches, &mut self.cells)?;
+        Ok(more.then_some(&self.cells))
     }
 }
 

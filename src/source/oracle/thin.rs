@@ -104,12 +104,11 @@ pub fn connect(config: &OracleConfig) -> Result<Box<dyn Session>> {
     }))
 }
 
-fn values(binds: &[Bind]) -> Vec<&dyn ToDbValue> {
-    let values = binds.iter().map(|bind| match bind {
-        Bind::Text(text) => text as &dyn ToDbValue,
+fn value(bind: &Bind) -> &dyn ToDbValue {
+    match bind {
+        Bind::Text(text) => text,
         Bind::Integer(integer) => integer,
-    });
-    values.collect()
+    }
 }
 
 impl Thin {
@@ -133,7 +132,7 @@ impl Session for Thin {
         let cursor = self.connection.call(|c| {
             let builder = c.statement(&query.text)?;
             let statement = builder.fetch_array_size(rows).prefetch_rows(rows).build()?;
-            statement.query(&values(&query.binds))
+            statement.query(&query.binds.iter().map(value).collect::<Vec<_>>())
         })?;
         let rows = ThinRows {
             cursor: Guarded(Some(cursor)),
@@ -145,8 +144,10 @@ impl Session for Thin {
     fn execute_many(&mut self, text: &str, rows: &[&[Bind]], limit: Duration) -> Result<u64> {
         self.limit_calls(limit)?;
         let statement = self.connection.call(|c| c.statement(text)?.build())?;
-        let rows: Vec<_> = rows.iter().map(|binds| values(binds)).collect();
-        let rows: Vec<_> = rows.iter().map(Vec::as_slice).collect();
+        let values: Vec<_> = rows.iter().copied().flatten().map(value).collect();
+        let mut rest = &values[..];
+        let rows = rows.iter().filter_map(|row| rest.split_off(..row.len()));
+        let rows: Vec<_> = rows.collect();
         Guarded(Some(statement)).call(|statement| match rows[..] {
             [binds] => Ok(statement.execute(binds)?.rows_affected()),
             _ => Ok(statement.execute_batch(rows[..].into())?.rows_affected()),
@@ -171,38 +172,47 @@ impl NativeRows for ThinRows {
         Ok(self.row.is_some())
     }
 
-    fn cell(&mut self, column: usize, native: Native, spare: Cell) -> Result<Cell> {
+    // Each arm writes its own cell: one built aside and then moved costs a tenth of a drain.
+    #[inline(always)]
+    fn read(&mut self, column: usize, native: Native, cell: &mut Cell) -> Result<()> {
         let Some(row) = &mut self.row else {
-            return Ok(Cell::Null);
+            return Ok(());
         };
-        let cell = match native {
-            Native::Number => row.get::<Option<OracleNumber>>(column)?.map(|number| {
-                let mut text = match spare {
-                    Cell::Number(text) => text,
-                    _ => String::new(),
-                };
-                text.clear();
-                let _ = write!(text, "{number}");
-                Cell::Number(text)
+        match native {
+            Native::Number => put(cell, row.get::<Option<OracleNumber>>(column), |cell, n| {
+                let _ = write!(cell.clear_number(), "{n}");
             }),
-            Native::Text => row.take::<Option<_>>(column)?.map(Cell::Text),
-            Native::Bytes => row.take::<Option<_>>(column)?.map(Cell::Bytes),
-            Native::Float => row.get::<Option<_>>(column)?.map(Cell::Float),
-            Native::Double => row.get::<Option<_>>(column)?.map(Cell::Double),
-            Native::Boolean => row.get::<Option<_>>(column)?.map(Cell::Boolean),
-            Native::Time => row.get::<Option<OracleTimestamp>>(column)?.map(|t| {
+            Native::Text => put(cell, row.take(column), |cell, v| *cell = Cell::Text(v)),
+            Native::Bytes => put(cell, row.take(column), |cell, v| *cell = Cell::Bytes(v)),
+            Native::Float => put(cell, row.get(column), |cell, v| *cell = Cell::Float(v)),
+            Native::Double => put(cell, row.get(column), |cell, v| *cell = Cell::Double(v)),
+            Native::Boolean => put(cell, row.get(column), |cell, v| *cell = Cell::Boolean(v)),
+            Native::Time => put(cell, row.get(column), |cell, t: OracleTimestamp| {
                 let parts = [t.month(), t.day(), t.hour(), t.minute(), t.second()];
-                session::time(t.year(), parts, t.nanoseconds())
+                *cell = session::time(t.year(), parts, t.nanoseconds());
             }),
-            Native::DaySecond => row.get::<Option<OracleIntervalDS>>(column)?.map(|i| {
+            Native::DaySecond => put(cell, row.get(column), |cell, i: OracleIntervalDS| {
                 let [hours, minutes, seconds] =
                     [i.hours(), i.minutes(), i.seconds()].map(i32::from);
-                session::day_second([i.days(), hours, minutes, seconds, i.nanoseconds()])
+                *cell = session::day_second([i.days(), hours, minutes, seconds, i.nanoseconds()]);
             }),
-            Native::YearMonth => row
-                .get::<Option<OracleIntervalYM>>(column)?
-                .map(|i| session::year_month(i.years(), i.months().into())),
-        };
-        Ok(cell.unwrap_or_default())
+            Native::YearMonth => put(cell, row.get(column), |cell, i: OracleIntervalYM| {
+                *cell = session::year_month(i.years(), i.months().into());
+            }),
+        }
     }
+}
+
+#[inline(always)]
+fn put<T>(
+    cell: &mut Cell,
+    value: std::result::Result<Option<T>, oracledb::Error>,
+    write: impl FnOnce(&mut Cell, T),
+) -> Result<()> {
+    match value {
+        Ok(Some(value)) => write(cell, value),
+        Ok(None) => *cell = Cell::Null,
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
 }

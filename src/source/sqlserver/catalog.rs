@@ -95,30 +95,30 @@ impl SqlServerSource {
         let database = self
             .session
             .first(sql::database())?
-            .unwrap_or_else(|| vec![Cell::Null; 5]);
+            .unwrap_or_else(|| vec![Cell::Null; 4]);
         // First, so that DDL during these questions shows as a digest that no longer fits.
         let digest = self.digest_columns(&[name])?.pop().unwrap_or_default();
-        let (mut found, computed) = self.columns(name, &database[4])?;
+        let (mut found, computed) = self.columns(name, &database[3])?;
         self.probe(
             sql::probe_table(name),
-            &format!("SELECT ON {}", sql::qualified(name)),
+            &format!("SELECT ON {}", sql::QUOTED.table(name)),
         )?;
         let uniques = self.uniques(name)?;
         // The table alone, with no feed.
         if capture == Some(Capture::Rowscn) {
             return select(config, &found, &uniques);
         }
-        if !is_set(&database[2]) {
+        if !is_set(&database[1]) {
             return Err(Fault::table(
                 "the database does not allow snapshot isolation, without which reads would lock rows",
                 format!(
                     "have a DBA run: ALTER DATABASE {} SET ALLOW_SNAPSHOT_ISOLATION ON",
-                    sql::quote(&database[0].to_string())
+                    sql::QUOTED.name(&database[0].to_string())
                 ),
             ));
         }
         let tracking = self.session.first(sql::tracking(name))?;
-        let instances = match (capture, is_set(&database[3])) {
+        let instances = match (capture, is_set(&database[2])) {
             (Some(Capture::ChangeTracking), _) | (_, false) => Vec::new(),
             // A user of Change Tracking alone need not see the schema `cdc`.
             _ => match self.session.all(sql::capture_instances(name)) {
@@ -137,7 +137,7 @@ impl SqlServerSource {
             (None | Some(Capture::ChangeTracking), Some(tracking)) => {
                 self.probe(
                     sql::probe_tracking(name),
-                    &format!("VIEW CHANGE TRACKING ON {}", sql::qualified(name)),
+                    &format!("VIEW CHANGE TRACKING ON {}", sql::QUOTED.table(name)),
                 )?;
                 Feed {
                     capture: Capture::ChangeTracking,
@@ -175,7 +175,7 @@ impl SqlServerSource {
         match fault.is_local() {
             true => fault.with_remedy(format!(
                 "have a DBA run: GRANT {grant} TO {}",
-                sql::quote(&self.user)
+                sql::QUOTED.name(&self.user)
             )),
             false => fault,
         }
@@ -232,12 +232,12 @@ impl SqlServerSource {
             columns.push(found);
         }
         if columns.is_empty() {
-            let user = sql::quote(&self.user);
+            let user = sql::QUOTED.name(&self.user);
             return Err(Fault::table(
                 format!("no such table exists, or {user} may not see it"),
                 format!(
                     "check its `name` under [[table]], or have a DBA run: GRANT SELECT ON {} TO {user}",
-                    sql::qualified(name)
+                    sql::QUOTED.table(name)
                 ),
             ));
         }

@@ -2,6 +2,7 @@
 
 use tiberius::error::Error;
 
+use crate::config::SqlServerConfig;
 use crate::model::{Fault, FaultKind};
 
 pub const CHECK_CONNECT: &str = "check sqlserver.connect, and that the server runs and takes TCP";
@@ -19,9 +20,20 @@ fn classify(code: u32, severity: u8) -> (FaultKind, &'static str) {
             "check the database's name in sqlserver.connect, and that the login has a user in it",
         ),
         // Shutting down, recovering, failing over, or throttled by Azure.
-        596 | 921 | 922 | 927 | 942 | 976 | 983 | 6005 | 10928 | 10929 | 40197 | 40501 | 40613 => {
-            (FaultKind::Unavailable, CHECK_CONNECT)
-        }
+        596
+        | 921
+        | 922
+        | 927
+        | 942
+        | 976
+        | 983
+        | 6005
+        | 10928
+        | 10929
+        | 40197
+        | 40501
+        | 40613
+        | 49918..=49920 => (FaultKind::Unavailable, CHECK_CONNECT),
         _ if severity >= 20 => (FaultKind::Unavailable, CHECK_CONNECT),
         207 | 208 | 313 | 3961 | 22105 => (
             FaultKind::StaleCatalog,
@@ -65,6 +77,15 @@ pub fn fault(error: Error) -> Fault {
         ),
         _ => lost(error),
     }
+}
+
+/// No refusal of a login is one table's fault, whatever its number.
+pub fn login_fault(mut fault: Fault, config: &SqlServerConfig) -> Fault {
+    if fault.is_local() {
+        fault = Fault::new(FaultKind::Unavailable, fault.cause, CHECK_CONNECT);
+    }
+    let SqlServerConfig { connect, user, .. } = config;
+    fault.about(format!("cannot log in to {connect} as {user}"))
 }
 
 pub fn lost(cause: impl std::fmt::Display) -> Fault {

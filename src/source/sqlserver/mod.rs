@@ -30,13 +30,10 @@ const UNWATCHED: &str = "the user cannot watch the capture job, so loads and --o
 
 impl Provider for SqlServer {
     fn provision(&self) -> Result<Box<dyn Provision>> {
-        let SqlServerConfig { connect, user, .. } = &self.0;
-        let session = Session::connect(&self.0);
         Ok(Box::new(SqlServerSource {
             is_hollow: false,
-            session: session
-                .map_err(|fault| fault.about(format!("cannot log in to {connect} as {user}")))?,
-            user: user.clone(),
+            session: Session::connect(&self.0).map_err(|f| errors::login_fault(f, &self.0))?,
+            user: self.0.user.clone(),
             in_view: false,
             sees_scans: true,
             scan_ends: (0, 0),
@@ -128,11 +125,16 @@ impl Source for SqlServerSource {
     fn set_action(&mut self, _: &'static str) {}
 
     fn database(&mut self) -> Result<Database> {
-        let row = self.session.first(sql::database())?.unwrap_or_default();
-        let text = |place: usize| row.get(place).and_then(Cell::text);
+        let name = self.session.first(sql::database())?;
+        let fork = match self.session.first(sql::recovery_fork()) {
+            // Microsoft does not list the view for Azure SQL Database.
+            Err(fault) if fault.is_local() => None,
+            fork => fork?,
+        };
+        let text = |row: Option<Vec<Cell>>| Some(row?.first()?.text()?.to_owned());
         Ok(Database {
-            name: text(0).unwrap_or_default().to_owned(),
-            incarnation: text(1).map(|fork| format!("recovery fork {fork}")),
+            name: text(name).unwrap_or_default(),
+            incarnation: text(fork).map(|fork| format!("recovery fork {fork}")),
         })
     }
 
@@ -243,9 +245,10 @@ impl Feeds for SqlServerSource {
         let clock = self
             .session
             .first(sql::capture_clock())?
-            .unwrap_or_else(|| vec![Cell::Null; 2]);
+            .unwrap_or_else(|| vec![Cell::Null; 3]);
         let lag = Lag {
             now: millis(&clock[0]),
+            now_utc: millis(&clock[2]),
             captured: millis(&clock[1]).max(scanned),
         };
         self.omissions

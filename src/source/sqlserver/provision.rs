@@ -102,7 +102,7 @@ impl Script<'_> {
         if !self
             .ask(sql::database())?
             .first()
-            .is_some_and(|row| is_set(&row[3]))
+            .is_some_and(|row| is_set(&row[2]))
         {
             self.step(
                 "CDC is enabled for the database first.",
@@ -209,7 +209,7 @@ impl Provision for SqlServerSource {
         if !script
             .ask(sql::database())?
             .first()
-            .is_some_and(|row| is_set(&row[2]))
+            .is_some_and(|row| is_set(&row[1]))
         {
             let why = "highwater's reads then lock no rows. Each update keeps its old row in tempdb for a while.";
             script.step(why, sql::ALLOW_SNAPSHOTS.into())?;
@@ -224,7 +224,7 @@ impl Provision for SqlServerSource {
                 "the user cannot see sys.database_recovery_status, so a restore may go unnoticed",
                 format!(
                     "have a DBA run, in master: GRANT VIEW ANY DATABASE TO {}",
-                    sql::quote(&self.user)
+                    sql::QUOTED.name(&self.user)
                 ),
             )),
             Some(feed)

@@ -158,12 +158,8 @@ pub fn cell(data: ColumnData<'static>, spare: Cell) -> Cell {
     cell.unwrap_or_default()
 }
 
-fn number(unscaled: i128, scale: usize, spare: Cell) -> Cell {
-    let mut text = match spare {
-        Cell::Number(text) => text,
-        _ => String::new(),
-    };
-    text.clear();
+fn number(unscaled: i128, scale: usize, mut spare: Cell) -> Cell {
+    let text = spare.clear_number();
     if scale == 0 {
         text.push_str(itoa::Buffer::new().format(unscaled));
     } else {
@@ -172,7 +168,7 @@ fn number(unscaled: i128, scale: usize, spare: Cell) -> Cell {
         text.insert(text.len() - scale, '.');
         text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
     }
-    Cell::Number(text)
+    spare
 }
 
 fn nanos(time: Time) -> i64 {

@@ -12,7 +12,8 @@ CREATE TABLE IF NOT EXISTS standin.tables (
     relid oid PRIMARY KEY,
     row_dependencies boolean NOT NULL DEFAULT false,
     index_organized boolean NOT NULL DEFAULT false,
-    last_ddl timestamp(0)
+    last_ddl timestamp(0),
+    defined timestamp(0)
 );
 CREATE TABLE IF NOT EXISTS standin.unused_columns (relid oid, attnum smallint);
 CREATE TABLE IF NOT EXISTS standin.logs (

@@ -47,14 +47,15 @@ SELECT r.owner, r.name AS object_name, NULL::text AS subobject_name,
        CASE r.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END AS object_type,
        r.relid::bigint::numeric AS object_id,
        CASE WHEN t.index_organized THEN NULL ELSE nullif(r.relfilenode::bigint, 0)::numeric END AS data_object_id,
-       coalesce(t.last_ddl, '2000-01-01')::public.ora_date AS last_ddl_time, 'VALID'::text AS status
+       coalesce(t.last_ddl, '2000-01-01')::public.ora_date AS last_ddl_time, 'VALID'::text AS status,
+       to_char(coalesce(t.defined, '2000-01-01'), 'YYYY-MM-DD:HH24:MI:SS') AS "timestamp"
 FROM standin.relations r LEFT JOIN standin.tables t USING (relid)
 UNION ALL
-SELECT r.owner, r.name, NULL, 'MATERIALIZED VIEW', r.relid::bigint + 1, NULL, t.last_ddl::public.ora_date, 'VALID'
+SELECT r.owner, r.name, NULL, 'MATERIALIZED VIEW', r.relid::bigint + 1, NULL, t.last_ddl::public.ora_date, 'VALID', NULL
 FROM standin.relations r JOIN standin.mviews USING (relid) JOIN standin.tables t USING (relid)
 UNION ALL
 SELECT r.owner, standin.swap(x.relname), NULL, 'INDEX', x.oid::bigint, x.relfilenode::bigint,
-       coalesce(t.last_ddl, '2000-01-01')::public.ora_date, 'VALID'
+       coalesce(t.last_ddl, '2000-01-01')::public.ora_date, 'VALID', NULL
 FROM standin.relations r JOIN pg_index i ON i.indrelid = r.relid JOIN pg_class x ON x.oid = i.indexrelid
 LEFT JOIN standin.tables t USING (relid);
 

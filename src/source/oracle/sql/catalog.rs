@@ -1,6 +1,6 @@
 //! Questions to the data dictionary. Only `ALL_` views, which need no role.
 
-use super::{NUMBER, Statement, TEXT, TIME, fixed, qualified};
+use super::{NUMBER, QUOTED, Statement, TEXT, TIME, fixed};
 use crate::model::TableName;
 
 fn about(name: &TableName, text: &str, cells: &[super::Fetch]) -> Statement {
@@ -96,24 +96,30 @@ pub fn tables(schema: &str) -> Statement {
 }
 
 /// A row for each table and partition, with its segment, its last DDL and its direct-path loads.
+/// `TIMESTAMP` is the time of the last change to a table's definition.
 pub fn objects(schema: &str, names: &[&str]) -> Statement {
     let text = format!(
         "SELECT o.OBJECT_NAME, o.OBJECT_ID, o.DATA_OBJECT_ID, o.LAST_DDL_TIME, SYSDATE, \
-         (SELECT COUNT(*) FROM ALL_SUMDELTA d WHERE d.TABLEOBJ# = o.OBJECT_ID) \
+         (SELECT COUNT(*) FROM ALL_SUMDELTA d WHERE d.TABLEOBJ# = o.OBJECT_ID), \
+         CASE WHEN o.OBJECT_TYPE = 'TABLE' THEN o.\"TIMESTAMP\" END \
          FROM ALL_OBJECTS o WHERE o.OWNER = :1 AND o.OBJECT_NAME IN ({}) \
          AND o.OBJECT_TYPE IN ('TABLE', 'TABLE PARTITION', 'TABLE SUBPARTITION', 'VIEW')",
         placeholders(names)
     );
     let binds = [&[schema], names].concat();
-    fixed(text, &binds, &[TEXT, NUMBER, NUMBER, TIME, TIME, NUMBER])
+    fixed(
+        text,
+        &binds,
+        &[TEXT, NUMBER, NUMBER, TIME, TIME, NUMBER, TEXT],
+    )
 }
 
 pub fn probe_select(schema: &str, table: &str) -> Statement {
-    let text = format!("SELECT 1 FROM {} WHERE 1 = 0", qualified(schema, table));
+    let text = format!("SELECT 1 FROM {} WHERE 1 = 0", QUOTED.object(schema, table));
     fixed(text, &[], &[NUMBER])
 }
 
 pub fn probe_delete(schema: &str, log: &str) -> Statement {
-    let text = format!("DELETE FROM {} WHERE 1 = 0", qualified(schema, log));
+    let text = format!("DELETE FROM {} WHERE 1 = 0", QUOTED.object(schema, log));
     fixed(text, &[], &[])
 }

@@ -1,8 +1,8 @@
 //! Reading and releasing a materialized view log, and the table that records who does.
 
 use super::{
-    Bind, Builder, Fetch, LOG_READ, NUMBER, Native, SHORT_CALL, Statement, TEXT, TIME, fixed,
-    key_hash, key_list, keys_equal, log_of, master, quote,
+    Bind, Builder, Fetch, LOG_READ, NUMBER, Native, QUOTED, SHORT_CALL, Statement, TEXT, TIME,
+    fixed, key_hash, log_of, master,
 };
 use crate::capture::{Claim, Probe};
 use crate::model::{ReadOrder, Scn, Stamp, Table, TableName};
@@ -32,7 +32,11 @@ pub fn busy_logs(probes: &[Probe]) -> Statement {
 pub fn backlog(schema: &str, log: &str, after: Option<Stamp>, cap: u64) -> Statement {
     let mut query = Builder::default();
     query.select(Some("COUNT(*)".into()), NUMBER);
-    let rows = query.rows_of_log(&format!("{}.{}", quote(schema), quote(log)), after, None);
+    let rows = query.rows_of_log(
+        &format!("{}.{}", QUOTED.name(schema), QUOTED.name(log)),
+        after,
+        None,
+    );
     let text =
         format!("SELECT COUNT(*) FROM (SELECT 1 n FROM {rows} FETCH FIRST {cap} ROWS ONLY) c");
     query.finish(text, SHORT_CALL)
@@ -89,7 +93,7 @@ pub fn by_key(table: &Table, after: Option<Stamp>, from: Option<i64>) -> Stateme
         .into_iter()
         .filter_map(|(column, _)| column.map(String::from));
     let inner: Vec<_> = own
-        .chain(logged().map(|column| super::column_of("l", column)))
+        .chain(logged().map(|column| QUOTED.column("l", column)))
         .collect();
     let text = format!(
         "SELECT {list} FROM (SELECT l.ROWID AS \"ROW_ID$$\", {inner}, {hash} AS \"KEY_HASH$$\", \
@@ -98,11 +102,11 @@ pub fn by_key(table: &Table, after: Option<Stamp>, from: Option<i64>) -> Stateme
          ORDER BY l.\"KEY_HASH$$\", {keys}, l.\"NTH$$\"",
         list = query.list(),
         inner = inner.join(", "),
-        keys = key_list("l", table),
+        keys = QUOTED.key_list("l", table),
         hash = key_hash("l", table),
         rows = query.log_rows(table, after, from),
         master = master(table),
-        joined = keys_equal("t", "l", table),
+        joined = QUOTED.keys_equal("t", "l", table),
     );
     query.finish(text, LOG_READ)
 }
@@ -119,7 +123,7 @@ pub fn first_tangle(table: &Table, from: i64) -> Statement {
         list = query.list(),
         log = log_of(table),
         from = query.bind(Bind::Integer(from.into())),
-        same_key = keys_equal("d", "l", table),
+        same_key = QUOTED.keys_equal("d", "l", table),
     );
     query.finish(text, LOG_READ)
 }

@@ -1,6 +1,6 @@
 //! Every statement that is sent to Oracle, in the SQL of release 12.1.
 //!
-//! Names reach a statement only through [`quote`], and values only as binds.
+//! Names reach a statement only through [`QUOTED`], and values only as binds.
 
 mod catalog;
 mod log;
@@ -18,7 +18,10 @@ use super::session::{Bind, Fetch, Native, SHORT_CALL, Statement};
 use super::types::Type;
 use crate::event::EVENT_BYTES_MAX;
 use crate::model::{Column, Family, Stamp, Table};
+use crate::source::quoting::Quoting;
+use crate::source::ranges::filter;
 
+pub const QUOTED: Quoting = Quoting('"', '"');
 const NUMBER: Fetch = Fetch::Plain(Native::Number);
 const TEXT: Fetch = Fetch::Plain(Native::Text);
 const TIME: Fetch = Fetch::Plain(Native::Time);
@@ -28,50 +31,20 @@ const LOG_READ: Duration = Duration::from_secs(15 * 60);
 /// A scan may find nothing to send for as long as it runs.
 const FULL_SCAN: Duration = Duration::from_secs(4 * 3600);
 
-pub fn quote(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
-fn qualified(schema: &str, name: &str) -> String {
-    format!("{}.{}", quote(schema), quote(name))
-}
-
 fn master(table: &Table) -> String {
-    qualified(&table.name.schema, &table.name.table)
+    QUOTED.table(&table.name)
 }
 
 fn log_of(table: &Table) -> String {
     let log = table.log.as_ref().map_or("", |log| &log.name);
-    qualified(&table.name.schema, log)
-}
-
-fn column_of(alias: &str, column: &Column) -> String {
-    format!("{alias}.{}", quote(&column.name))
-}
-
-fn key_list(alias: &str, table: &Table) -> String {
-    let columns: Vec<_> = table.key_columns().map(|c| column_of(alias, c)).collect();
-    columns.join(", ")
-}
-
-fn keys_equal(a: &str, b: &str, table: &Table) -> String {
-    let equal = |c| format!("{} = {}", column_of(a, c), column_of(b, c));
-    let terms: Vec<_> = table.key_columns().map(equal).collect();
-    terms.join(" AND ")
+    QUOTED.object(&table.name.schema, log)
 }
 
 /// Each column has its own seed, so that (1, 2) and (2, 1) differ. Receipts hold these numbers.
 fn key_hash(alias: &str, table: &Table) -> String {
-    let hash = |(seed, c)| format!("ORA_HASH({}, 4294967295, {seed})", column_of(alias, c));
+    let hash = |(seed, c)| format!("ORA_HASH({}, 4294967295, {seed})", QUOTED.column(alias, c));
     let terms: Vec<_> = table.key_columns().enumerate().map(hash).collect();
     terms.join(" + ")
-}
-
-fn filter(terms: &[String]) -> String {
-    match terms {
-        [] => String::new(),
-        terms => format!(" WHERE {}", terms.join(" AND ")),
-    }
 }
 
 /// A statement of fixed text, with text binds.
@@ -155,7 +128,7 @@ impl Builder {
 
     fn select_columns<'a>(&mut self, alias: &str, columns: impl IntoIterator<Item = &'a Column>) {
         for column in columns {
-            self.select_as(&column_of(alias, column), column);
+            self.select_as(&QUOTED.column(alias, column), column);
         }
     }
 

@@ -1,8 +1,6 @@
 //! Reading a table itself: by key range, by `ORA_ROWSCN`, and by counts.
 
-use super::{
-    Bind, Builder, FULL_SCAN, LOG_READ, NUMBER, Statement, column_of, key_hash, key_list, master,
-};
+use super::{Bind, Builder, FULL_SCAN, LOG_READ, NUMBER, QUOTED, Statement, key_hash, master};
 use crate::capture::Scan;
 use crate::model::{Bound, Column, KeyRange, Stamp, Table};
 use crate::source::ranges::{Term, operator, pieces};
@@ -12,7 +10,7 @@ fn in_key_order(table: &Table, mut query: Builder, terms: &[Term], rows: &str) -
         let column = &table.columns[table.key[place]];
         let operator = operator(order, or_equal);
         let value = query.value(column, value);
-        format!("{} {operator} {value}", column_of("t", column))
+        format!("{} {operator} {value}", QUOTED.column("t", column))
     });
     let filter = super::filter(&terms.collect::<Vec<_>>());
     // Without the hint, releases before 19c sort the whole table for FETCH FIRST.
@@ -20,7 +18,7 @@ fn in_key_order(table: &Table, mut query: Builder, terms: &[Term], rows: &str) -
         "SELECT /*+ FIRST_ROWS(100) */ {} FROM {} t{filter} ORDER BY {} {rows}",
         query.list(),
         master(table),
-        key_list("t", table)
+        QUOTED.key_list("t", table)
     );
     query.finish(text, LOG_READ)
 }
@@ -86,7 +84,7 @@ pub fn scan(table: &Table, scan: Scan) -> Statement {
                 let operator = if inclusive { ">=" } else { ">" };
                 format!("{operator} {}", query.value(column, cursor))
             });
-            format!(" WHERE {0} {test} ORDER BY {0}", column_of("t", column))
+            format!(" WHERE {0} {test} ORDER BY {0}", QUOTED.column("t", column))
         }
         (Scan::Keys(Some((buckets, listed))), _) => {
             let listed = listed.iter().map(|&b| query.bind(Bind::Integer(b as i128)));
@@ -130,14 +128,14 @@ pub fn duplicate_key(table: &Table) -> Statement {
         "SELECT {} FROM {} t GROUP BY {} HAVING COUNT(*) > 1 FETCH FIRST 1 ROWS ONLY",
         query.list(),
         master(table),
-        key_list("t", table)
+        QUOTED.key_list("t", table)
     );
     query.finish(text, FULL_SCAN)
 }
 
 pub fn highest(table: &Table, column: &Column) -> Statement {
     let mut query = Builder::default();
-    query.select_as(&format!("MAX({})", column_of("t", column)), column);
+    query.select_as(&format!("MAX({})", QUOTED.column("t", column)), column);
     let text = format!("SELECT {} FROM {} t", query.list(), master(table));
     query.finish(text, FULL_SCAN)
 }

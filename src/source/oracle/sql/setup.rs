@@ -2,7 +2,7 @@
 //!
 //! DDL names its schema, so that it does the same when a DBA runs it.
 
-use super::{CLAIMS_COLUMNS, NUMBER, Statement, TEXT, fixed, log_of, master, qualified, quote};
+use super::{CLAIMS_COLUMNS, NUMBER, QUOTED, Statement, TEXT, fixed, log_of, master};
 use crate::model::{Column, Table, TableName};
 
 pub const CLAIMS: &str = "HIGHWATER_WATERMARKS";
@@ -26,7 +26,7 @@ fn literal(text: &str) -> String {
 }
 
 fn names<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
-    let names: Vec<_> = columns.into_iter().map(|c| quote(&c.name)).collect();
+    let names: Vec<_> = columns.into_iter().map(|c| QUOTED.name(&c.name)).collect();
     names.join(", ")
 }
 
@@ -73,11 +73,14 @@ pub fn hollow(query: Statement) -> Statement {
 }
 
 pub fn grant(privilege: &str, user: &str) -> String {
-    format!("GRANT {privilege} TO {}", quote(user))
+    format!("GRANT {privilege} TO {}", QUOTED.name(user))
 }
 
 pub fn grant_on(rights: &str, schema: &str, object: &str, user: &str) -> String {
-    grant(&format!("{rights} ON {}", qualified(schema, object)), user)
+    grant(
+        &format!("{rights} ON {}", QUOTED.object(schema, object)),
+        user,
+    )
 }
 
 /// For a log that cannot be seen yet. Oracle shortens and numbers the name of one whose table's
@@ -93,26 +96,32 @@ pub fn grant_on_log_of(rights: &str, name: &TableName, user: &str) -> String {
          EXECUTE IMMEDIATE {} || log_name || {};\nEND;",
         literal(&name.schema),
         literal(&name.table),
-        literal(&format!("GRANT {rights} ON {}.\"", quote(&name.schema))),
-        literal(&format!("\" TO {}", quote(user))),
+        literal(&format!(
+            "GRANT {rights} ON {}.\"",
+            QUOTED.name(&name.schema)
+        )),
+        literal(&format!("\" TO {}", QUOTED.name(user))),
     )
 }
 
 pub fn quota(user: &str, tablespace: &str) -> String {
-    let (user, tablespace) = (quote(user), quote(tablespace));
+    let (user, tablespace) = (QUOTED.name(user), QUOTED.name(tablespace));
     format!("ALTER USER {user} QUOTA 100M ON {tablespace}")
 }
 
 pub fn create_claims_of(user: &str) -> String {
-    format!("CREATE TABLE {} {CLAIMS_COLUMNS}", qualified(user, CLAIMS))
+    format!(
+        "CREATE TABLE {} {CLAIMS_COLUMNS}",
+        QUOTED.object(user, CLAIMS)
+    )
 }
 
 pub fn drop_table(user: &str, table: &str) -> String {
-    format!("DROP TABLE {} PURGE", qualified(user, table))
+    format!("DROP TABLE {} PURGE", QUOTED.object(user, table))
 }
 
 pub fn count_rows(user: &str, table: &str) -> Statement {
-    let text = format!("SELECT COUNT(*) FROM {}", qualified(user, table));
+    let text = format!("SELECT COUNT(*) FROM {}", QUOTED.object(user, table));
     fixed(text, &[], &[NUMBER])
 }
 
@@ -165,7 +174,7 @@ impl<'a> LogContent<'a> {
 }
 
 pub fn create_log(table: &Table, content: &LogContent, tablespace: Option<&str>) -> String {
-    let place = tablespace.map_or(String::new(), |t| format!(" TABLESPACE {}", quote(t)));
+    let place = tablespace.map_or(String::new(), |t| format!(" TABLESPACE {}", QUOTED.name(t)));
     let (master, clause) = (master(table), content.clause());
     format!("CREATE MATERIALIZED VIEW LOG ON {master}{place} WITH {clause}")
 }
@@ -178,7 +187,7 @@ pub fn alter_log(table: &Table, mut gain: LogContent) -> String {
 }
 
 pub fn drop_log(name: &TableName) -> String {
-    let master = qualified(&name.schema, &name.table);
+    let master = QUOTED.table(name);
     format!("DROP MATERIALIZED VIEW LOG ON {master}")
 }
 
@@ -193,23 +202,26 @@ pub fn shrink_log(table: &Table) -> String {
 pub fn create_view(user: &str, view: &str, table: &Table) -> String {
     format!(
         "CREATE MATERIALIZED VIEW {} REFRESH FAST ON DEMAND AS SELECT {} FROM {} WHERE 1 = 0",
-        qualified(user, view),
+        QUOTED.object(user, view),
         names(table.key_columns()),
         master(table)
     )
 }
 
 pub fn drop_view(user: &str, view: &str) -> String {
-    format!("DROP MATERIALIZED VIEW {}", qualified(user, view))
+    format!("DROP MATERIALIZED VIEW {}", QUOTED.object(user, view))
 }
 
 /// Only shown: the interim table's definition is the owner's to write.
 pub fn redefinition(name: &TableName, has_primary_key: bool) -> String {
     const INTERIM: &str = "ROWDEP_INTERIM";
-    let (owner, table) = (literal(&quote(&name.schema)), literal(&quote(&name.table)));
+    let (owner, table) = (
+        literal(&QUOTED.name(&name.schema)),
+        literal(&QUOTED.name(&name.table)),
+    );
     let (all, interim) = (
         format!("{owner}, {table}, '{INTERIM}'"),
-        qualified(&name.schema, INTERIM),
+        QUOTED.object(&name.schema, INTERIM),
     );
     let by = if has_primary_key { "PK" } else { "ROWID" };
     let by = format!("options_flag => DBMS_REDEFINITION.CONS_USE_{by}");
@@ -230,7 +242,7 @@ pub fn create_ledger(user: &str) -> String {
         "CREATE TABLE {} (OBJECT_ID NUMBER(19) PRIMARY KEY, FORMAT NUMBER(4) NOT NULL, \
          PIPELINE VARCHAR2(64) NOT NULL, KIND VARCHAR2(16) NOT NULL, \
          TABLE_NAME VARCHAR2(300) NOT NULL)",
-        qualified(user, LEDGER)
+        QUOTED.object(user, LEDGER)
     )
 }
 

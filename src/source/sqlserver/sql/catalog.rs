@@ -1,17 +1,22 @@
 //! Questions to the catalog views.
 
-use super::{Statement, change_table, fixed, qualified};
+use super::{QUOTED, Statement, change_table, fixed};
 use crate::model::TableName;
 
 fn about(name: &TableName, text: &str) -> Statement {
-    fixed(text, &[&qualified(name)])
+    fixed(text, &[&QUOTED.table(name)])
 }
 
-/// The fork changes with a restore that loses data, which Change Tracking cannot itself detect.
 pub fn database() -> Statement {
-    let text = "SELECT DB_NAME(), (SELECT r.recovery_fork_guid FROM sys.database_recovery_status AS r \
-                WHERE r.database_id = DB_ID()), d.snapshot_isolation_state, d.is_cdc_enabled, \
-                d.collation_name FROM sys.databases AS d WHERE d.database_id = DB_ID()";
+    let text = "SELECT DB_NAME(), d.snapshot_isolation_state, d.is_cdc_enabled, d.collation_name \
+                FROM sys.databases AS d WHERE d.database_id = DB_ID()";
+    fixed(text, &[])
+}
+
+/// It changes with a restore that loses data, which Change Tracking cannot itself detect.
+pub fn recovery_fork() -> Statement {
+    let text = "SELECT r.recovery_fork_guid FROM sys.database_recovery_status AS r \
+                WHERE r.database_id = DB_ID()";
     fixed(text, &[])
 }
 
@@ -25,11 +30,12 @@ pub fn tables() -> Statement {
     fixed(text, &[])
 }
 
-/// An alias type reads as the type under it. The CLR types share one system type, and keep their
-/// own names.
+/// An alias type reads as the type under it. Built-in types, whose ids are below 256, and CLR
+/// types keep their own names.
 pub fn columns(name: &TableName) -> Statement {
-    let text = "SELECT c.name, TYPE_NAME(CASE WHEN c.system_type_id = 240 THEN c.user_type_id \
-                ELSE c.system_type_id END), c.max_length, c.precision, c.scale, c.is_nullable, \
+    let text = "SELECT c.name, TYPE_NAME(CASE WHEN c.user_type_id < 256 OR c.system_type_id = 240 \
+                THEN c.user_type_id ELSE c.system_type_id END), \
+                c.max_length, c.precision, c.scale, c.is_nullable, \
                 c.column_id, c.is_computed, c.collation_name FROM sys.columns AS c \
                 WHERE c.object_id = OBJECT_ID(@P1) ORDER BY c.column_id";
     about(name, text)
@@ -89,7 +95,7 @@ pub fn column_shapes(names: &[&TableName]) -> Statement {
 
 fn for_each(names: &[&TableName], ask: impl Fn(usize) -> String) -> Statement {
     let asks: Vec<_> = (0..names.len()).map(ask).collect();
-    let names: Vec<_> = names.iter().map(|name| qualified(name)).collect();
+    let names: Vec<_> = names.iter().map(|name| QUOTED.table(name)).collect();
     fixed(
         asks.join(" UNION ALL "),
         &names.iter().map(String::as_str).collect::<Vec<_>>(),
@@ -98,7 +104,7 @@ fn for_each(names: &[&TableName], ask: impl Fn(usize) -> String) -> Statement {
 
 pub fn probe_table(name: &TableName) -> Statement {
     fixed(
-        format!("SELECT 1 FROM {} WHERE 1 = 0", qualified(name)),
+        format!("SELECT 1 FROM {} WHERE 1 = 0", QUOTED.table(name)),
         &[],
     )
 }
@@ -107,7 +113,7 @@ pub fn probe_tracking(name: &TableName) -> Statement {
     fixed(
         format!(
             "SELECT 1 FROM CHANGETABLE(CHANGES {}, 0) AS c WHERE 1 = 0",
-            qualified(name)
+            QUOTED.table(name)
         ),
         &[],
     )

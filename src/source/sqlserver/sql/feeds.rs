@@ -1,12 +1,12 @@
 //! Reading Change Tracking, and the change tables of CDC.
 
-use super::{Bind, Builder, Statement, column_of, fixed, key_list, keys_equal, qualified, quote};
+use super::{Bind, Builder, QUOTED, Statement, fixed};
 use crate::model::{Column, Table};
 use crate::source::ranges::pieces;
 use crate::source::sqlserver::positions::{Captured, Lsn, Tracked, TrackedCursor};
 
 pub(super) fn change_table(instance: &str) -> String {
-    format!("cdc.{}", quote(&format!("{instance}_CT")))
+    format!("cdc.{}", QUOTED.name(&format!("{instance}_CT")))
 }
 
 fn instance_of(table: &Table) -> &str {
@@ -17,7 +17,7 @@ impl Builder {
     pub(super) fn changes(&mut self, table: &Table, baseline: i64) -> String {
         format!(
             "CHANGETABLE(CHANGES {}, {})",
-            qualified(&table.name),
+            QUOTED.table(&table.name),
             self.bind(Bind::Integer(baseline))
         )
     }
@@ -53,7 +53,7 @@ pub fn tracked_windows(tables: &[(&Table, Option<Tracked>)]) -> Statement {
     const CURRENT: &str = "CHANGE_TRACKING_CURRENT_VERSION()";
     let mut query = Builder::default();
     let asks = tables.iter().enumerate().map(|(place, (table, from))| {
-        let name = qualified(&table.name);
+        let name = QUOTED.table(&table.name);
         let lowest = query.bind(Bind::Text(name.clone()));
         let lowest = format!("CHANGE_TRACKING_MIN_VALID_VERSION(OBJECT_ID({lowest}))");
         let has_rows = flag(&format!(
@@ -67,7 +67,7 @@ pub fn tracked_windows(tables: &[(&Table, Option<Tracked>)]) -> Statement {
                 accounted = flag(&format!(
                     "EXISTS ({changes} WHERE c.SYS_CHANGE_OPERATION <> 'I') OR EXISTS \
                      (SELECT 1 FROM {name} AS t WHERE NOT EXISTS ({changes} WHERE {}))",
-                    keys_equal("c", "t", table)
+                    QUOTED.keys_equal("c", "t", table)
                 ));
             }
         }
@@ -109,9 +109,9 @@ pub fn tracked_changes(table: &Table, from: &Tracked) -> Statement {
     let text = format!(
         "SELECT {} FROM {changes} AS c LEFT JOIN {} AS t ON {}{filter} ORDER BY c.SYS_CHANGE_VERSION, {}",
         query.list(),
-        qualified(&table.name),
-        keys_equal("t", "c", table),
-        key_list("c", table)
+        QUOTED.table(&table.name),
+        QUOTED.keys_equal("t", "c", table),
+        QUOTED.key_list("c", table)
     );
     query.finish(text)
 }
@@ -128,7 +128,7 @@ fn with_vanished(query: &mut Builder, table: &Table, changes: &str, ends: &[i64]
             "COLUMNS",
         ];
         let own = own.map(|column| format!("{alias}.SYS_CHANGE_{column}"));
-        format!("{}, {}", own.join(", "), key_list(alias, table))
+        format!("{}, {}", own.join(", "), QUOTED.key_list(alias, table))
     };
     let mut parts = vec![format!("SELECT {} FROM {changes} AS b", list("b"))];
     parts.extend(ends.iter().map(|&end| {
@@ -137,7 +137,7 @@ fn with_vanished(query: &mut Builder, table: &Table, changes: &str, ends: &[i64]
              AND NOT EXISTS (SELECT 1 FROM {changes} AS b WHERE {})",
             list("e"),
             query.changes(table, end),
-            keys_equal("b", "e", table)
+            QUOTED.keys_equal("b", "e", table)
         )
     }));
     format!("({})", parts.join(" UNION "))
@@ -145,7 +145,7 @@ fn with_vanished(query: &mut Builder, table: &Table, changes: &str, ends: &[i64]
 
 pub fn capture_clock() -> Statement {
     let text = "SELECT GETDATE(), (SELECT TOP (1) tran_end_time FROM cdc.lsn_time_mapping \
-                ORDER BY start_lsn DESC)";
+                ORDER BY start_lsn DESC), GETUTCDATE()";
     fixed(text, &[])
 }
 
@@ -158,7 +158,8 @@ pub fn last_empty_scan() -> Statement {
 }
 
 /// For each table by its place: its instance's lowest LSN, the highest captured, where a newer
-/// instance starts, and whether there are changes from an LSN on.
+/// instance starts, and whether there are changes from an LSN on. `sys.fn_cdc_get_min_lsn` would
+/// give zeros, and no error, to a user outside the instance's gating role.
 pub fn captured_windows(tables: &[(&Table, Option<Lsn>)]) -> Statement {
     let mut query = Builder::default();
     let asks = tables.iter().enumerate().map(|(place, &(table, next))| {
@@ -171,7 +172,8 @@ pub fn captured_windows(tables: &[(&Table, Option<Lsn>)]) -> Statement {
             )
         });
         format!(
-            "SELECT {place}, sys.fn_cdc_get_min_lsn({instance}), sys.fn_cdc_get_max_lsn(), \
+            "SELECT {place}, (SELECT m.start_lsn FROM cdc.change_tables AS m \
+             WHERE m.capture_instance = {instance}), sys.fn_cdc_get_max_lsn(), \
              (SELECT TOP (1) n.start_lsn FROM cdc.change_tables AS n JOIN cdc.change_tables AS o \
              ON o.source_object_id = n.source_object_id AND o.create_date < n.create_date \
              WHERE o.capture_instance = {instance} ORDER BY n.create_date), {changed}"
@@ -207,17 +209,17 @@ pub fn captured_changes(table: &Table, from: &Captured, end: Lsn) -> Statement {
              AND NOT EXISTS (SELECT 1 FROM {changes} AS n WHERE {} AND (n.[__$start_lsn] > c.[__$start_lsn] \
              OR (n.[__$start_lsn] = c.[__$start_lsn] AND n.[__$command_id] > c.[__$command_id]))) \
              THEN {current} END",
-            column_of("c", column),
-            keys_equal("n", "c", table),
-            current = column_of("t", column),
+            QUOTED.column("c", column),
+            QUOTED.keys_equal("n", "c", table),
+            current = QUOTED.column("t", column),
         );
         query.select_as(&current, column);
     }
     let join = max_columns(table).next().map_or(String::new(), |_| {
         format!(
             " LEFT JOIN {} AS t ON {}",
-            qualified(&table.name),
-            keys_equal("t", "c", table)
+            QUOTED.table(&table.name),
+            QUOTED.keys_equal("t", "c", table)
         )
     });
     let (next, end) = (query.lsn(from.next), query.lsn(end));

@@ -1,6 +1,6 @@
 //! Every statement that is sent to SQL Server, in the T-SQL of release 2016.
 //!
-//! Names reach a statement only through [`quote`], and values only as parameters.
+//! Names reach a statement only through [`QUOTED`], and values only as parameters.
 
 mod catalog;
 mod feeds;
@@ -13,8 +13,11 @@ pub use setup::*;
 use super::session::{Bind, Statement};
 use super::types;
 use crate::event::EVENT_BYTES_MAX;
-use crate::model::{Bound, Column, Family, KeyRange, Kind, Table, TableName};
-use crate::source::ranges::{Term, operator, pieces};
+use crate::model::{Bound, Column, Family, KeyRange, Kind, Table};
+use crate::source::quoting::Quoting;
+use crate::source::ranges::{Term, filter, operator, pieces};
+
+pub const QUOTED: Quoting = Quoting('[', ']');
 
 /// Under snapshot isolation no read locks a row. The catalog is read outside it, so that a database
 /// which does not allow it can be told so.
@@ -22,32 +25,6 @@ pub const BEGIN: &str = "SET TRANSACTION ISOLATION LEVEL SNAPSHOT; BEGIN TRANSAC
 /// Some errors end the transaction themselves.
 pub const END: &str =
     "IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION; SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
-
-pub fn quote(name: &str) -> String {
-    format!("[{}]", name.replace(']', "]]"))
-}
-
-pub fn qualified(name: &TableName) -> String {
-    format!("{}.{}", quote(&name.schema), quote(&name.table))
-}
-
-fn column_of(alias: &str, column: &Column) -> String {
-    format!("{alias}.{}", quote(&column.name))
-}
-
-fn key_list(alias: &str, table: &Table) -> String {
-    let columns: Vec<_> = table.key_columns().map(|c| column_of(alias, c)).collect();
-    columns.join(", ")
-}
-
-fn keys_equal(a: &str, b: &str, table: &Table) -> String {
-    let equal = |c| format!("{} = {}", column_of(a, c), column_of(b, c));
-    table
-        .key_columns()
-        .map(equal)
-        .collect::<Vec<_>>()
-        .join(" AND ")
-}
 
 /// A statement of fixed text, with text parameters.
 pub fn fixed(text: impl Into<String>, binds: &[&str]) -> Statement {
@@ -94,7 +71,7 @@ impl Builder {
 
     fn select_columns<'a>(&mut self, alias: &str, columns: impl IntoIterator<Item = &'a Column>) {
         for column in columns {
-            self.select_as(&column_of(alias, column), column);
+            self.select_as(&QUOTED.column(alias, column), column);
         }
     }
 
@@ -104,7 +81,7 @@ impl Builder {
             let value = types::bind(column, text, |text| self.bind(Bind::Text(text)));
             format!(
                 "{} {} {value}",
-                column_of(alias, column),
+                QUOTED.column(alias, column),
                 operator(order, or_equal)
             )
         });
@@ -124,12 +101,12 @@ impl Builder {
 }
 
 fn in_key_order(table: &Table, query: Builder, terms: &[String], rows: &str) -> Statement {
-    let filter = if terms.is_empty() {
-        String::new()
-    } else {
-        format!(" WHERE {}", terms.join(" AND "))
-    };
-    let (list, from, keys) = (query.list(), qualified(&table.name), key_list("t", table));
+    let filter = filter(terms);
+    let (list, from, keys) = (
+        query.list(),
+        QUOTED.table(&table.name),
+        QUOTED.key_list("t", table),
+    );
     query.finish(format!(
         "SELECT {list} FROM {from} AS t{filter} ORDER BY {keys} {rows}"
     ))
@@ -167,7 +144,7 @@ pub fn range(
             terms.push(format!(
                 "NOT EXISTS (SELECT 1 FROM {} AS c WHERE c.SYS_CHANGE_OPERATION = 'I' AND {})",
                 query.changes(table, baseline),
-                keys_equal("c", "t", table)
+                QUOTED.keys_equal("c", "t", table)
             ));
         }
         in_key_order(table, query, &terms, &first)
@@ -186,14 +163,14 @@ pub fn all_rows(table: &Table) -> Statement {
     let text = format!(
         "SELECT {} FROM {} AS t",
         query.list(),
-        qualified(&table.name)
+        QUOTED.table(&table.name)
     );
     query.finish(text)
 }
 
 pub fn count(table: &Table) -> Statement {
     fixed(
-        format!("SELECT COUNT_BIG(*) FROM {}", qualified(&table.name)),
+        format!("SELECT COUNT_BIG(*) FROM {}", QUOTED.table(&table.name)),
         &[],
     )
 }

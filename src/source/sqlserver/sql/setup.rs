@@ -1,6 +1,6 @@
 //! What `setup` prints or runs. A script has no parameters, so here names are also string literals.
 
-use super::{Statement, fixed, qualified, quote};
+use super::{QUOTED, Statement, fixed};
 use crate::model::TableName;
 
 pub const ALLOW_SNAPSHOTS: &str = "ALTER DATABASE CURRENT SET ALLOW_SNAPSHOT_ISOLATION ON";
@@ -21,7 +21,7 @@ pub fn has_permission(permission: &str, on: &Securable) -> Statement {
     let (text, name) = match on {
         Securable::Table(name) => (
             "SELECT HAS_PERMS_BY_NAME(@P2, 'OBJECT', @P1)",
-            qualified(name),
+            QUOTED.table(name),
         ),
         Securable::CdcSchema => ("SELECT HAS_PERMS_BY_NAME(@P2, 'SCHEMA', @P1)", "cdc".into()),
         Securable::Database => (
@@ -34,11 +34,11 @@ pub fn has_permission(permission: &str, on: &Securable) -> Statement {
 
 pub fn grant(permission: &str, on: &Securable, user: &str) -> String {
     let on = match on {
-        Securable::Table(name) => format!(" ON {}", qualified(name)),
+        Securable::Table(name) => format!(" ON {}", QUOTED.table(name)),
         Securable::CdcSchema => " ON SCHEMA::cdc".into(),
         Securable::Database => String::new(),
     };
-    format!("GRANT {permission}{on} TO {}", quote(user))
+    format!("GRANT {permission}{on} TO {}", QUOTED.name(user))
 }
 
 pub fn tracks_changes() -> Statement {
@@ -51,12 +51,12 @@ pub fn tracks_changes() -> Statement {
 pub fn track(name: &TableName) -> String {
     format!(
         "ALTER TABLE {} ENABLE CHANGE_TRACKING WITH (TRACK_COLUMNS_UPDATED = ON)",
-        qualified(name)
+        QUOTED.table(name)
     )
 }
 
 pub fn stop_tracking(name: &TableName) -> String {
-    format!("ALTER TABLE {} DISABLE CHANGE_TRACKING", qualified(name))
+    format!("ALTER TABLE {} DISABLE CHANGE_TRACKING", QUOTED.table(name))
 }
 
 /// The names that `setup` gives a table's capture instances, of which it can have two.
