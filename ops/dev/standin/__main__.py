@@ -4,7 +4,7 @@ import argparse
 import gc
 import logging
 
-from standin import install, listener, patches
+from standin import install, listener, memory, patches
 from standin.settings import Settings
 
 
@@ -27,6 +27,7 @@ def main() -> None:
     settings = Settings(**arguments)
     patches.apply(settings)
     install.install(settings)
+    memory.install()
     # The collector would otherwise walk a large result again and again while it grows.
     gc.freeze()
     gc.set_threshold(100_000)

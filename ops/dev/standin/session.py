@@ -39,6 +39,7 @@ Rows = Sequence[Sequence[Any]]
 
 _CAST_VALUES = (BindVar, BlobValue, ClobValue, IntervalYM, LtzValue)
 _DEADLOCK = 60
+_NAMES_A_TABLE = re.compile(r"\b(FROM|JOIN)\b(?!\s+(DUAL|ALL_\w+)(\s+WHERE\b|$))", re.IGNORECASE)
 _SIZED = (types.TNS_TYPE_VARCHAR, types.TNS_TYPE_RAW)
 _FORMATS = ("TIME_ZONE", "CURRENT_SCHEMA", "NLS_DATE_FORMAT", "NLS_TIMESTAMP")
 # Other values would change results, and the stand-in could not follow.
@@ -216,7 +217,7 @@ class Session(postgres.PostgresBackend):
     def _query(self, prepared: Statement, binds: Sequence[Any]) -> Result:
         if control.REPORTS.search(prepared.text):
             control.reports(self._conn)
-        if not self._read_only:
+        if not self._read_only or not _NAMES_A_TABLE.search(prepared.text):
             return self._execute(prepared, binds)
         # Rolling back to a savepoint frees the query's table locks, which would block DDL.
         self.run("SAVEPOINT standin_query")

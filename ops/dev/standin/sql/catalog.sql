@@ -67,6 +67,12 @@ END;
 CREATE OR REPLACE FUNCTION standin.system_date() RETURNS public.ora_date LANGUAGE sql STABLE
 RETURN date_trunc('second', statement_timestamp() AT TIME ZONE 'UTC');
 
+-- What seerdb compares to learn of another session's DDL.
+CREATE OR REPLACE FUNCTION standin.ddl_generation() RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT count(*) || ':' || coalesce(max(id), 0) FROM sys.ora_ddl_log);
+END $$;
+
 CREATE OR REPLACE FUNCTION standin.next_identity() RETURNS numeric LANGUAGE sql
 RETURN nextval('standin.identities');
 

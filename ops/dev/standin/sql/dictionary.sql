@@ -65,7 +65,8 @@ CREATE OR REPLACE FUNCTION standin.columns_of(tab oid) RETURNS TABLE (
     data_scale numeric, nullable text, column_id numeric, internal_column_id numeric, hidden_column text,
     virtual_column text, user_generated text, identity_column text, char_length numeric, char_used text,
     data_default text)
-LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, public AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, public
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
     SELECT CASE WHEN c.unused THEN 'SYS_C' || lpad(c.internal_id::text, 5, '0') || '_00010100:00:00$'
