@@ -51,7 +51,13 @@ def text(results: Results) -> str:
         for phase, words in PHASES.items()
         for rate, unit in RATES.items()
     }
-    delays = {"p50_ms": "p50, ms", "p99_ms": "p99, ms", "changes_per_second": "Changes a second"}
+    delays = {
+        "p50_ms": "p50, ms",
+        "p99_ms": "p99, ms",
+        "changes_per_second": "Changes a second",
+        "core_percent": "% of a core",
+        "statements_per_second": "Statements a second",
+    }
     times = {
         f"{size}.{figure}": f"{shown(f'commands/rows.{size}')} rows, {unit}"
         for size in ("small", "large")

@@ -8,6 +8,7 @@ mod broker;
 mod checker;
 mod database;
 mod feeds;
+mod logs;
 mod machine;
 mod plan;
 mod run;

@@ -10,6 +10,7 @@ from confluent_kafka import Message
 from bench import Failure, peer
 from bench.oracle import EVERY_CHANGE
 from bench.pipeline import pipeline
+from bench.process import Process
 from bench.reader import Reader
 from bench.shapes import ORDERS
 from bench.table import Table
@@ -26,21 +27,30 @@ def measure(trial: Trial) -> None:
         pipeline(trial.directory, trial.source, table.name) as ours,
         ours.start("run") as publisher,
     ):
-        follow(trial, "ours", table, ours.reader, publisher.check)
+        before = trial.source.statements()
+        seconds = follow(trial, "ours", table, ours.reader, publisher, publisher.check)
+        trial.note("ours.statements_per_second", (trial.source.statements() - before) / seconds)
     with (
         peer.peer_table(ORDERS, 1) as table,
         peer.connector(worker, table, peer.FOR_LATENCY) as connector,
     ):
-        follow(trial, "peer", table, connector.reader, connector.check)
+        follow(trial, "peer", table, connector.reader, worker.process, connector.check)
 
 
 def follow(
-    trial: Trial, side: str, table: Table, reader: Reader, check: Callable[[], None]
-) -> None:
+    trial: Trial,
+    side: str,
+    table: Table,
+    reader: Reader,
+    process: Process,
+    check: Callable[[], None],
+) -> float:
+    """Gives the seconds for which changes were written."""
     reader.skip(table.rows, check)
     commits = trial.sized(COMMITS)
     # The first run only warms up.
     for run in range(trial.runs + 1):
+        cpu = process.cpu()
         with ThreadPoolExecutor(1) as thread:
             writing = thread.submit(write, table, commits)
             events = reader.events(commits * ROWS_PER_COMMIT, check)
@@ -55,7 +65,9 @@ def follow(
             trial.note(f"{side}.p99_ms", percentiles[98])
             spent = max(committed.values()) - min(committed.values())
             trial.note(f"{side}.changes_per_second", (commits - 1) * ROWS_PER_COMMIT / spent)
+            trial.note(f"{side}.core_percent", 100 * (process.cpu() - cpu) / spent)
     reader.expect_no_more()
+    return (trial.runs + 1) * commits / COMMITS_PER_SECOND
 
 
 def write(table: Table, commits: int) -> dict[int, float]:

@@ -7,7 +7,7 @@ from bench.source import Source
 from bench.sqlserver import CDC, CHANGE_TRACKING, SqlServer
 from bench.trial import Trial
 
-ROWS = 50_000
+ROWS = 100_000
 
 
 def measure(trial: Trial) -> None:

@@ -1,6 +1,7 @@
 """From starting the process to its first event, behind a long history of commits."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import Producer
 
@@ -11,7 +12,7 @@ from bench.reader import Reader
 from bench.shapes import ORDERS
 from bench.trial import Trial
 
-COMMITS, COMMITS_PER_TRANSACTION = 100_000, 1000
+COMMITS, PRODUCERS = 100_000, 20
 
 
 def measure(trial: Trial) -> None:
@@ -30,7 +31,7 @@ def measure(trial: Trial) -> None:
 
 
 def lengthen_history(ours: Pipeline, commits: int) -> None:
-    """Repeats the last commit's watermark records. So many real commits would take an hour."""
+    """Repeats the last commit's watermark records. A publisher would need half an hour for them."""
     latest = {}
     for role in ("watermarks", "history"):
         with Reader(f"{ours.name}.{role}.") as reader:
@@ -39,16 +40,19 @@ def lengthen_history(ours: Pipeline, commits: int) -> None:
             while (later := reader.poll(1)) is not None:
                 latest[role, later.key()] = later
     before = topics.size(f"{ours.name}.")
-    producer = Producer(
-        {"bootstrap.servers": topics.brokers(), "transactional.id": f"{ours.name}.history"}
-    )
-    producer.init_transactions(60)
-    for done in range(0, commits, COMMITS_PER_TRANSACTION):
-        producer.begin_transaction()
-        for _ in range(min(COMMITS_PER_TRANSACTION, commits - done)):
+
+    def commit_share(share: int) -> None:
+        identity = f"{ours.name}.history.{share}"
+        producer = Producer({"bootstrap.servers": topics.brokers(), "transactional.id": identity})
+        producer.init_transactions(60)
+        for _ in range(share, commits, PRODUCERS):
+            producer.begin_transaction()
             for record in latest.values():
                 topic, number = record.topic() or "", record.timestamp()[1]
                 producer.produce(topic, record.value(), record.key(), timestamp=number)
-        producer.commit_transaction(60)
-    if topics.size(f"{ours.name}.") - before < commits * len(latest):
+            producer.commit_transaction(60)
+
+    with ThreadPoolExecutor(PRODUCERS) as threads:
+        list(threads.map(commit_share, range(PRODUCERS)))
+    if topics.size(f"{ours.name}.") - before < commits * (len(latest) + 2):
         raise Failure("the history was not lengthened")

@@ -1,4 +1,4 @@
-"""Spares seerdb from working through the same statement text again, as Oracle's cursor cache does."""
+"""Spares seerdb from working through a statement's text again, as Oracle's cursor cache does."""
 
 import functools
 from collections.abc import Callable, Iterator

@@ -172,7 +172,7 @@ impl NativeRows for ThinRows {
         Ok(self.row.is_some())
     }
 
-    // Each arm writes its own cell: one built aside and then moved costs a tenth of a drain.
+    // Each arm writes in place: moving a cell that was just built stalls the processor.
     #[inline(always)]
     fn read(&mut self, column: usize, native: Native, cell: &mut Cell) -> Result<()> {
         let Some(row) = &mut self.row else {
