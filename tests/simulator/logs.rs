@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use highwater::capture::{
-    Claim, Dml, LogHandle, LogRead, LogRow, LogRows, Logs, Probe, Source, Subscriber,
+    Claim, Dml, LogHandle, LogRead, LogRow, LogRows, Logs, Probe, Subscriber,
 };
 use highwater::model::{Cell, Fault, FaultKind, ReadOrder, Result, Scn, Stamp, Table, TableName};
 
