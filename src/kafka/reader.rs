@@ -95,8 +95,8 @@ fn stalled(topic: &str, how: &str) -> Fault {
     Fault::new(
         FaultKind::Unavailable,
         format!("Kafka topic {topic} {how}"),
-        "check that the brokers are running, and look for a hanging transaction with \
-         kafka-transactions.sh",
+        "check that the brokers are running; if they are, see \"A hanging transaction\" in \
+         docs/runbook.md",
     )
 }
 
