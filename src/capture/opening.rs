@@ -35,13 +35,12 @@ fn segments_digest(inspection: &Inspection, newest: i64) -> i64 {
     }) as i64
 }
 
-fn storage(table: &Table, inspection: &Inspection) -> Storage {
+fn storage(inspection: &Inspection) -> Storage {
     let newest = inspection.segments.iter().map(|(id, _)| *id).max();
     let newest = newest.unwrap_or_default();
     Storage {
         newest,
         digest: segments_digest(inspection, newest),
-        columns: table.columns_digest,
         definition: inspection.definition,
     }
 }
@@ -122,8 +121,8 @@ impl Tracked {
         }
         let replaced = same_topic && is_replaced(self.mark.topic_id, topic_id);
         if same_topic && encoder.table.capture() == self.mark.capture {
-            self.resume(cx, &encoder, topic);
-            self.note_storage(cx, &encoder.table, &inspection);
+            self.resume(cx, &encoder, topic, &inspection);
+            self.note_storage(cx, &inspection);
         } else {
             self.begin_anew(cx, &encoder, topic, &inspection);
         }
@@ -228,7 +227,7 @@ impl Tracked {
             topic: encoder.topic.clone(),
             published: !topic.empty,
             shape: encoder.shape(),
-            storage: storage(&encoder.table, now),
+            storage: storage(now),
             phase,
             remaining: vec![KeyRange::default(); usize::from(topic.empty)],
             scn: Scn(0),
@@ -238,10 +237,13 @@ impl Tracked {
         };
     }
 
-    fn resume(&mut self, cx: &Context, encoder: &Encoder, topic: TopicInfo) {
+    fn resume(&mut self, cx: &Context, encoder: &Encoder, topic: TopicInfo, now: &Inspection) {
         if encoder.shape() != self.mark.shape {
             self.mark.shape = encoder.shape();
-            self.distrust_logged_values();
+            self.mark.storage.definition = now.definition;
+            if self.mark.backlog == Backlog::Trusted {
+                self.mark.backlog = Backlog::KeysOnly;
+            }
             self.demand_repair(cx, "its columns or its log have changed");
         }
         if topic.empty && std::mem::take(&mut self.mark.published) {
@@ -252,12 +254,6 @@ impl Tracked {
             // The log still holds rows that were published, and no receipt says which.
             self.mark.backlog = Backlog::Superseded;
             self.demand_repair(cx, "its log is no longer shared");
-        }
-    }
-
-    fn distrust_logged_values(&mut self) {
-        if self.mark.backlog == Backlog::Trusted {
-            self.mark.backlog = Backlog::KeysOnly;
         }
     }
 
@@ -332,22 +328,19 @@ impl Tracked {
             }
             self.ddl = inspection.ddl;
         }
-        if let Some(encoder) = self.encoder.clone() {
-            self.note_storage(cx, &encoder.table, inspection);
-        }
+        self.note_storage(cx, inspection);
         Ok(())
     }
 
-    fn note_storage(&mut self, cx: &Context, table: &Table, inspection: &Inspection) {
-        let is = storage(table, inspection);
+    fn note_storage(&mut self, cx: &Context, inspection: &Inspection) {
+        let is = storage(inspection);
         let was = std::mem::replace(&mut self.mark.storage, is);
         // A new partition may count as a change of definition too.
-        let is_alike = (was.columns, was.newest) == (is.columns, is.newest);
+        let was_altered = was.definition != is.definition && was.newest == is.newest;
         if segments_digest(inspection, was.newest) != was.digest {
-            let reason = "it or its log was truncated, loaded directly, purged or replaced";
+            let reason = "it or its record of changes was truncated, bypassed, purged or made anew";
             self.demand_repair(cx, reason);
-        } else if is_alike && was.definition != is.definition {
-            self.distrust_logged_values();
+        } else if was_altered {
             let reason = "it was altered, and a column may have been dropped and added again";
             self.demand_repair(cx, reason);
         }

@@ -1,4 +1,4 @@
-//! How often a poller polls: every `poll_interval` while changes come, and less as they stay away.
+//! How often a poller polls: about twice for each time that it finds something.
 
 use std::time::Duration;
 
@@ -7,23 +7,25 @@ const IDLE_INTERVAL: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 pub struct Pace {
-    /// When the polls began to find nothing.
-    quiet_since: Option<Duration>,
+    interval: Duration,
+    is_quiet: bool,
 }
 
 impl Pace {
-    pub fn note(&mut self, now: Duration, found_changes: bool) {
-        self.quiet_since = self.quiet_since.or(Some(now)).filter(|_| !found_changes);
+    /// Notes a poll, and gives the least time from it to the next.
+    pub fn after(&mut self, found_changes: bool, poll_interval: Duration) -> Duration {
+        self.is_quiet = !found_changes;
+        let next = match found_changes {
+            true => self.interval / 2,
+            false => self.interval * 2,
+        };
+        self.interval = next.min(IDLE_INTERVAL).max(poll_interval);
+        self.interval
     }
 
+    /// Whether the last poll found nothing.
     pub fn is_quiet(&self) -> bool {
-        self.quiet_since.is_some()
-    }
-
-    /// A change waits for at most half as long as the lull before it.
-    pub fn interval(&self, now: Duration, poll_interval: Duration) -> Duration {
-        let lull = now.saturating_sub(self.quiet_since.unwrap_or(now));
-        (lull / 2).min(IDLE_INTERVAL).max(poll_interval)
+        self.is_quiet
     }
 }
 
@@ -31,17 +33,19 @@ impl Pace {
 mod tests {
     use super::*;
 
+    fn intervals(poll_interval: u64, finds: &[bool]) -> Vec<u128> {
+        let (mut pace, least) = (Pace::default(), Duration::from_millis(poll_interval));
+        let after = |&found: &bool| pace.after(found, least).as_millis();
+        finds.iter().map(after).collect()
+    }
+
     #[test]
-    fn a_lull_slows_polls_to_a_limit_and_one_change_ends_it() {
-        let (ms, mut pace) = (Duration::from_millis, Pace::default());
-        let mut poll = |at, found_changes, poll_interval| {
-            pace.note(ms(at), found_changes);
-            pace.interval(ms(at), ms(poll_interval))
-        };
-        assert_eq!(poll(1000, false, 10), ms(10));
-        assert_eq!(poll(1200, false, 10), ms(100));
-        assert_eq!(poll(9000, false, 10), IDLE_INTERVAL);
-        assert_eq!(poll(9300, false, 5000), ms(5000));
-        assert_eq!(poll(9600, true, 10), ms(10));
+    fn a_lull_slows_polls_to_a_limit_and_changes_speed_them_up_again() {
+        let finds = [[false; 7], [true; 7]].concat();
+        assert_eq!(
+            intervals(10, &finds),
+            [10, 20, 40, 80, 160, 300, 300, 150, 75, 37, 18, 10, 10, 10]
+        );
+        assert_eq!(intervals(5000, &finds), [5000; 14]);
     }
 }

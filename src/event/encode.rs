@@ -103,7 +103,9 @@ impl Encoder {
             key_schema_id: registry.register(&key.0, key.1)?,
             value_schema_id: registry.register(&value.0, value.1)?,
             fields: table.columns.iter().enumerate().map(field).collect(),
-            event_bytes_max: EVENT_BYTES_MAX.min(topic_bytes_max.saturating_sub(OVERHEAD)),
+            event_bytes_max: EVENT_BYTES_MAX
+                .min(topic_bytes_max)
+                .saturating_sub(OVERHEAD),
             watched: table
                 .columns
                 .iter()

@@ -221,7 +221,7 @@ impl Watermarks {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{ReadOrder, Xid};
+    use crate::model::{KeyRange, Phase, Position, ReadOrder, Xid};
 
     fn receipt(rng: &mut fastrand::Rng) -> Mark {
         let receipt = Receipt {
@@ -234,6 +234,26 @@ mod tests {
         Mark::Receipt(name, rng.u32(..), Some(receipt))
     }
 
+    fn table(rng: &mut fastrand::Rng) -> Mark {
+        let text = |rng: &mut fastrand::Rng| (0..rng.u8(..6)).map(|_| rng.char(..)).collect();
+        let mark = TableMark {
+            number: Number(rng.i64(..)),
+            topic: text(rng),
+            partitions: rng.i32(..),
+            error: rng.bool().then(|| text(rng)),
+            hidden: (0..rng.u8(..3)).map(|_| text(rng)).collect(),
+            phase: [Phase::Load, Phase::Repair, Phase::Stream][rng.usize(..3)],
+            remaining: vec![KeyRange {
+                after: rng.bool().then(|| vec![text(rng), text(rng)]),
+                through: None,
+            }],
+            position: rng.bool().then(|| Position(text(rng))),
+            baseline: rng.bool().then(|| rng.i64(..)),
+            ..TableMark::default()
+        };
+        Mark::Table("APP.T".parse().unwrap(), mark)
+    }
+
     fn decode(key: &str, value: &[u8]) -> Result<Mark> {
         Mark::decode(key.as_bytes(), Some(value))
     }
@@ -242,9 +262,9 @@ mod tests {
     fn a_record_reads_back_whole_and_any_damage_is_an_error() {
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..2000 {
-            let mark = receipt(&mut rng);
+            let mark = [receipt, table][rng.usize(..2)](&mut rng);
             let (key, Some(mut value)) = mark.encode().unwrap() else {
-                panic!("a receipt has a value");
+                panic!("it has a value");
             };
             assert_eq!(decode(&key, &value).unwrap(), mark);
             assert!(decode(&key, &value[..rng.usize(..value.len())]).is_err());
@@ -252,6 +272,16 @@ mod tests {
             value[place] ^= rng.u8(1..);
             assert!(decode(&key, &value).is_err());
         }
+    }
+
+    /// If this fails, a schema has changed. Raise `VERSION`, and keep reading the older one.
+    #[test]
+    fn version_1_has_these_schemas_for_good() {
+        static TAG: Stored = stored!("tag.avsc");
+        let schemas = [&LANE, &TABLE, &RECEIPT, &REPORT, &TAG];
+        let forms = schemas.map(|schema| schema.as_ref().unwrap().canonical_form());
+        let digest = hex::encode(checksum(forms.concat().as_bytes()));
+        assert_eq!((VERSION, &*digest), (1, "240968b7b8577b5c"));
     }
 
     #[test]

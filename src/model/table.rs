@@ -292,6 +292,29 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_change_vector_names_the_columns_of_its_bits_and_none_past_its_end() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        for _ in 0..500 {
+            let (bits, length) = (rng.u128(..), rng.usize(..=16));
+            for bit in (0..140).chain([u32::MAX]) {
+                let column = Column {
+                    name: String::new(),
+                    kind: Kind::Text,
+                    family: Family::Other,
+                    declared: String::new(),
+                    width: 0,
+                    bit,
+                    overridden: false,
+                    masked: false,
+                    watched: true,
+                };
+                let expected = (bit < 8 * length as u32).then(|| bits & 1 << bit != 0);
+                assert_eq!(column.is_in(&bits.to_le_bytes()[..length]), expected);
+            }
+        }
+    }
+
+    #[test]
     fn a_kind_reads_as_people_type_it() {
         let decimal = Kind::Decimal {
             precision: 12,

@@ -110,8 +110,7 @@ pub struct Storage {
     /// The highest object id in the digest. Later objects are new partitions, which are harmless.
     pub newest: i64,
     pub digest: i64,
-    /// [`Table::columns_digest`](super::Table), and the catalog's mark of the DDL that led to it.
-    pub columns: i64,
+    /// The catalog's mark of the last DDL on the table's columns.
     pub definition: i64,
 }
 

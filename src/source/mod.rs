@@ -2,10 +2,10 @@
 
 mod oracle;
 mod provision;
-mod quoting;
 mod ranges;
 mod selection;
 mod sqlserver;
+mod syntax;
 
 use std::sync::Arc;
 

@@ -8,14 +8,6 @@ use crate::model::{Bound, Cell, Result};
 /// A key column, how it compares, whether equal also passes, and the value.
 pub type Term<'a> = (usize, Ordering, bool, &'a str);
 
-/// A `WHERE` clause, or nothing.
-pub fn filter(terms: &[String]) -> String {
-    match terms {
-        [] => String::new(),
-        terms => format!(" WHERE {}", terms.join(" AND ")),
-    }
-}
-
 /// Splits a range of a composite key into conditions of the form `a = ? AND b > ?`, in key order.
 /// Each is one index range. Neither database orders tuples, and with `OR` they would scan all the
 /// rows of a first column's value for each chunk.

@@ -52,6 +52,7 @@ pub struct Plan {
     pub requests: bool,
     pub moves: bool,
     pub lagging_scn: bool,
+    pub poll_ms: u32,
 }
 
 impl TablePlan {
@@ -109,16 +110,17 @@ impl Plan {
             requests: rng.u8(..3) == 0,
             moves: rng.u8(..6) == 0,
             lagging_scn: rng.u8(..3) == 0,
+            poll_ms: [10, 200][rng.usize(..2)],
         }
     }
 
     /// With the first table in `lane`.
     pub fn config(&self, lane: &str) -> Config {
         let mut text = format!(
-            "name = 'sim'\nbatch_rows = {}\npoll_interval = '200ms'\nscan_budget = 0.5\n\
+            "name = 'sim'\nbatch_rows = {}\npoll_interval = '{}ms'\nscan_budget = 0.5\n\
              [oracle]\nconnect = '-'\nuser = '-'\npassword = '-'\nrefresh_interval = '2s'\n\
              [kafka]\nbrokers = '-'\n[schema_registry]\nurl = 'http://-'\n",
-            self.batch_rows
+            self.batch_rows, self.poll_ms
         );
         for place in 0..self.tables.len() {
             let lane = if place == 0 { lane } else { "default" };

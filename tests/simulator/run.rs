@@ -199,6 +199,8 @@ impl Run {
             self.zombies
                 .push((zombie, step + self.world.lock().rng.usize(..100)));
         }
+        // It changes no row, so the tables still owe every change.
+        self.chance(self.plan.ddl, 200, "altered table");
         if self.chance(true, 400, "wall clock set back") {
             self.world.lock().set_back_ms += 3_600_000;
         }

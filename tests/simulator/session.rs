@@ -183,7 +183,8 @@ impl Source for Session {
                 segments: vec![(1, world.database.tables[place].segment)],
                 bypasses: subscribers.purges * u64::from(owned),
                 subscribers: (owned && subscribers.foreign.is_some()).into(),
-                ..Inspection::default()
+                definition: *world.counts.get("altered table").unwrap_or(&0) as i64,
+                ddl: None,
             }
         };
         Ok(tables.iter().map(inspect).collect())

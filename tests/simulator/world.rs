@@ -14,8 +14,9 @@ use crate::plan::Plan;
 pub type Counts = BTreeMap<&'static str, u64>;
 
 /// A run of many seeds must meet each of these, or it has stopped testing something.
-pub const HAZARDS: [&str; 21] = [
+pub const HAZARDS: [&str; 22] = [
     "added column",
+    "altered table",
     "clean-up of a feed",
     "commit lost",
     "commit reply lost",

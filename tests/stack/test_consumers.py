@@ -1,25 +1,13 @@
 """Existing consumers work unchanged: the envelope, the registry, and Kafka Connect's converter."""
 
 import base64
-import json
-import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from pathlib import Path
 
 from harness import kafka, typed_rows
+from harness.connect import read_with_connect
 from harness.database import row
-from harness.services import ROOT, setting
-
-
-def read_with_connect(topic):
-    kafka.messages(topic)  # Waits for the last commit's markers.
-    command = ["java", "-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8"]
-    command += ["-cp", ROOT / ".cache/connect/*", Path(__file__).with_name("ConnectReader.java")]
-    command += [setting("KAFKA_BROKERS"), setting("SCHEMA_REGISTRY_URL"), topic]
-    output = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout
-    return [json.loads(line, parse_float=Decimal) for line in output.splitlines()]
 
 
 def as_connect_json(column, value):

@@ -64,6 +64,15 @@ def test_a_lob_too_large_stops_its_table_unless_nulls_are_asked_for(db, caught_u
     assert event.after == {"ID": 7, "NAME": "a", "BODY": None, "SCAN": b"\x01"}
 
 
+def test_a_topic_that_allows_more_leaves_the_envelope_its_room(db, caught_up, table):
+    db.commit(f"INSERT INTO {table} VALUES (7, 'a', 'short', HEXTORAW('01'))")
+    pipeline = caught_up(table)
+    kafka.alter_topic(pipeline.topic(table), {"max.message.bytes": str(2 * EVENT_BYTES_MAX)})
+    set_body(table, 7, "x" * (EVENT_BYTES_MAX - 60))
+
+    assert "an event holds at most" in pipeline.refuses()
+
+
 @pytest.mark.local
 def test_documents_and_the_rarer_types_arrive_from_a_load_a_log_and_a_scan(db, caught_up):
     columns = "id NUMBER(5) PRIMARY KEY, x XMLTYPE, j JSON, n NCLOB, b BOOLEAN"

@@ -16,7 +16,8 @@ from confluent_kafka.admin import (
 )
 
 from harness.database import row
-from harness.locked_down import PASSWORD, authorizing_broker, look_up_only_registry
+from harness.locked_down import PASSWORD, authorizing_broker
+from harness.relay import look_up_only_registry
 
 pytestmark = pytest.mark.local
 

@@ -73,11 +73,23 @@ def test_a_column_dropped_and_added_again_unseen_loses_its_values(db, caught_up,
     wait_until(lambda: db.query("SELECT SYSDATE FROM DUAL") != made, "the next second")
     for table in tables:
         db.commit(f"ALTER TABLE {table} DROP COLUMN qty", f"ALTER TABLE {table} ADD qty NUMBER(10)")
+    db.commit(f"ALTER TABLE {tables[1]} MODIFY (name VARCHAR2(50))")
 
     pipeline.once()
 
     for table in tables:
         assert [found["QTY"] for found in fold(pipeline.records(table)).values()] == [None] * 3
+
+
+def test_a_new_default_costs_a_log_none_of_its_changes(db, caught_up):
+    table = db.table(rows=existing(1))
+    pipeline = caught_up(table)
+    db.commit(f"UPDATE {table} SET qty = 1")
+    db.commit(f"UPDATE {table} SET qty = 2", f"ALTER TABLE {table} MODIFY (name DEFAULT 'x')")
+
+    pipeline.once()
+
+    assert ops(pipeline.events(table)) == {0: "ruu"}
 
 
 def test_a_new_empty_column_and_a_dropped_one_cause_no_event(db, caught_up, tables):

@@ -46,7 +46,7 @@ def connect_worker(directory, connector):
     for file, settings in zip(files, (worker, connector), strict=True):
         file.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
     jars = worker_jars()
-    sources = [HERE / "ConnectReader.java", HERE / "ApicurioAvroConverter.java"]
+    sources = (HERE / "harness").glob("*.java")
     subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", directory, *sources], check=True)
     services = directory / "META-INF/services"
     services.mkdir(parents=True)

@@ -7,13 +7,13 @@ from decimal import Decimal
 import pytest
 
 from harness import kafka
+from harness.connect import read_with_connect
 from harness.crashes import pause_at
 from harness.database import existing, row
 from harness.promises import assert_kept, history, ops
 from harness.services import setting
 from harness.sqlserver import CDC, TRACKING
 from harness.waiting import wait_until
-from test_consumers import read_with_connect
 
 pytestmark = pytest.mark.sqlserver
 

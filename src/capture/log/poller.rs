@@ -284,13 +284,12 @@ impl LogPoller {
     /// database and gives loads their turn. Reading published rows again earns twice that.
     fn plan_poll(&mut self, met: Yield) {
         let (now, config) = (self.cx.now(), &self.cx.config);
-        self.pace.note(now, met.found_rows);
         let rests = match met.rereads {
             0 => u32::from(!met.was_cut),
             _ => 2,
         };
         let rested = now + (now - self.poll_began) * rests;
-        let paced = self.poll_began + self.pace.interval(now, config.poll_interval);
+        let paced = self.poll_began + self.pace.after(met.found_rows, config.poll_interval);
         self.next_poll = rested.max(paced);
     }
 

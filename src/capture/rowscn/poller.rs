@@ -200,8 +200,7 @@ impl ScanPoller {
         let (cx, now) = (self.cx.clone(), self.cx.now());
         let pause = std::mem::take(&mut self.spent).mul_f64(1.0 / self.share - 1.0);
         let events = self.take_events(&mut pass)?;
-        self.pace.note(now, !events.is_empty());
-        let pause = pause.max(self.pace.interval(now, cx.config.poll_interval));
+        let pause = pause.max(self.pace.after(!events.is_empty(), cx.config.poll_interval));
         if pass.cursor != self.cursor.0 {
             self.cursor = (pass.cursor.take(), now);
         }

@@ -1,16 +1,12 @@
-"""A broker with Kafka's authorizer, and a registry that allows only look-ups."""
+"""A broker with Kafka's authorizer."""
 
 import contextlib
-import http.server
 import socket
 import subprocess
-import threading
-import urllib.error
-import urllib.request
 
 from confluent_kafka.admin import AdminClient
 
-from harness.services import LOOPBACK, ROOT, dead_address, setting
+from harness.services import LOOPBACK, ROOT, dead_address
 from harness.waiting import wait_until
 
 PASSWORD = "broker-secret-7"
@@ -80,45 +76,3 @@ user_publisher="{PASSWORD}" user_consumer="{PASSWORD}";
     finally:
         server.kill()
         server.wait()
-
-
-class _LookUpsOnly(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self._pass_on(None)
-
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        if self.path.startswith("/subjects/") and self.path.count("/") == 2:
-            self._pass_on(body)
-        else:
-            self._answer(403, b'{"error_code": 40301, "message": "denied"}')
-
-    def _pass_on(self, body):
-        headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
-        request = urllib.request.Request(setting("SCHEMA_REGISTRY_URL") + self.path, body, headers)
-        try:
-            reply = urllib.request.urlopen(request)
-        except urllib.error.HTTPError as error:
-            reply = error
-        with reply:
-            self._answer(reply.status, reply.read())
-
-    def _answer(self, status, body):
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Connection", "close")
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-@contextlib.contextmanager
-def look_up_only_registry():
-    with http.server.ThreadingHTTPServer((LOOPBACK, 0), _LookUpsOnly) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://{LOOPBACK}:{server.server_port}"
-        finally:
-            server.shutdown()

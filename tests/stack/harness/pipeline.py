@@ -16,7 +16,6 @@ class Pipeline:
         # Tests may change this between runs: it is written out for each one.
         self.config = {
             "name": self.name,
-            "poll_interval": "50ms",
             # Publishers of other tests run at the same time.
             "listen": "127.0.0.1:0",
             **top_level,

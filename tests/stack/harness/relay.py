@@ -77,6 +77,14 @@ class LoginHandler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def ask_the_registry(self, body):
+        """Answers with what the stack's registry does."""
+        connection = http.client.HTTPConnection(urlsplit(setting("SCHEMA_REGISTRY_URL")).netloc)
+        headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
+        connection.request(self.command, self.path, body, headers)
+        with connection.getresponse() as response:
+            self.reply(response.status, response.read())
+
     def log_message(self, *_):
         pass
 
@@ -91,13 +99,28 @@ def registry_relay(tls, user, password):
             body = self.body()
             if not self.has_login(user, password):
                 return self.reply(401)
-            connection = http.client.HTTPConnection(registry.netloc)
-            headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
-            connection.request(self.command, self.path, body, headers)
-            with connection.getresponse() as response:
-                return self.reply(response.status, response.read())
+            return self.ask_the_registry(body)
 
         do_GET = do_POST
 
     with serving(Relay, tls) as server:
         yield f"https://{LOOPBACK}:{server.port}{registry.path}"
+
+
+@contextlib.contextmanager
+def look_up_only_registry():
+    """Gives the URL of the stack's registry for a user who may register nothing."""
+    path = urlsplit(setting("SCHEMA_REGISTRY_URL")).path
+
+    class Relay(LoginHandler):
+        def do_GET(self):
+            self.ask_the_registry(None)
+
+        def do_POST(self):
+            body = self.body()
+            if self.path.rpartition("/")[0] == f"{path}/subjects":
+                return self.ask_the_registry(body)
+            return self.reply(403, b'{"error_code": 40301, "message": "denied"}')
+
+    with serving(Relay) as server:
+        yield f"http://{LOOPBACK}:{server.port}{path}"

@@ -32,11 +32,7 @@ pub fn busy_logs(probes: &[Probe]) -> Statement {
 pub fn backlog(schema: &str, log: &str, after: Option<Stamp>, cap: u64) -> Statement {
     let mut query = Builder::default();
     query.select(Some("COUNT(*)".into()), NUMBER);
-    let rows = query.rows_of_log(
-        &format!("{}.{}", QUOTED.name(schema), QUOTED.name(log)),
-        after,
-        None,
-    );
+    let rows = query.rows_of_log(&QUOTED.object(schema, log), after, None);
     let text =
         format!("SELECT COUNT(*) FROM (SELECT 1 n FROM {rows} FETCH FIRST {cap} ROWS ONLY) c");
     query.finish(text, SHORT_CALL)

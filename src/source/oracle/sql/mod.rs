@@ -18,8 +18,7 @@ use super::session::{Bind, Fetch, Native, SHORT_CALL, Statement};
 use super::types::Type;
 use crate::event::EVENT_BYTES_MAX;
 use crate::model::{Column, Family, Stamp, Table};
-use crate::source::quoting::Quoting;
-use crate::source::ranges::filter;
+use crate::source::syntax::{Quoting, filter};
 
 pub const QUOTED: Quoting = Quoting('"', '"');
 const NUMBER: Fetch = Fetch::Plain(Native::Number);

@@ -14,8 +14,8 @@ use super::session::{Bind, Statement};
 use super::types;
 use crate::event::EVENT_BYTES_MAX;
 use crate::model::{Bound, Column, Family, KeyRange, Kind, Table};
-use crate::source::quoting::Quoting;
-use crate::source::ranges::{Term, filter, operator, pieces};
+use crate::source::ranges::{Term, operator, pieces};
+use crate::source::syntax::{Quoting, filter};
 
 pub const QUOTED: Quoting = Quoting('[', ']');
 

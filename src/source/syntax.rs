@@ -1,4 +1,4 @@
-//! Names in SQL, which the databases write alike but for their quotes.
+//! Pieces of SQL that the databases write alike, but for their quotes.
 
 use crate::model::{Column, Table, TableName};
 
@@ -33,6 +33,14 @@ impl Quoting {
         let equal = |c| format!("{} = {}", self.column(a, c), self.column(b, c));
         let terms: Vec<_> = table.key_columns().map(equal).collect();
         terms.join(" AND ")
+    }
+}
+
+/// A `WHERE` clause, or nothing.
+pub fn filter(terms: &[String]) -> String {
+    match terms {
+        [] => String::new(),
+        terms => format!(" WHERE {}", terms.join(" AND ")),
     }
 }
 
