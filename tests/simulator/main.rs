@@ -15,7 +15,13 @@ mod run;
 mod session;
 mod world;
 
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use plan::{Defect, Plan};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().unwrap())
@@ -33,27 +39,28 @@ fn every_seed_keeps_the_promises() {
     }
     let seeds = variable("HIGHWATER_SIM_SEEDS").unwrap_or(2000);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let share = |first: usize| {
-        let mut totals = world::Counts::new();
-        for seed in (first as u64..seeds).step_by(threads) {
+    let outcomes = Mutex::new((world::Counts::new(), Vec::new()));
+    let next = AtomicU64::new(0);
+    let work = || {
+        let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for seed in claims.take_while(|&seed| seed < seeds) {
             let outcome = std::panic::catch_unwind(|| run::simulate(Plan::new(seed)));
-            let outcome = outcome.unwrap_or_else(|_| Err("a panic".into()));
-            let counts = outcome.unwrap_or_else(|why| panic!("HIGHWATER_SIM_SEED={seed}: {why}"));
-            counts
-                .into_iter()
-                .for_each(|(what, n)| *totals.entry(what).or_default() += n);
+            let (totals, failed) = &mut *outcomes.lock().unwrap();
+            match outcome.unwrap_or_else(|_| Err("a panic".into())) {
+                Ok(counts) => counts
+                    .into_iter()
+                    .for_each(|(what, n)| *totals.entry(what).or_default() += n),
+                Err(why) => {
+                    let summary = why.lines().next().unwrap_or_default();
+                    println!("HIGHWATER_SIM_SEED={seed}: {summary}");
+                    failed.push(seed);
+                }
+            }
         }
-        totals
     };
-    let mut totals = world::Counts::new();
-    std::thread::scope(|scope| {
-        let shares: Vec<_> = (0..threads)
-            .map(|first| scope.spawn(move || share(first)))
-            .collect();
-        for (what, n) in shares.into_iter().flat_map(|share| share.join().unwrap()) {
-            *totals.entry(what).or_default() += n;
-        }
-    });
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    let (totals, failed) = outcomes.into_inner().unwrap();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     println!("{seeds} seeds: {totals:#?}");
     for hazard in world::HAZARDS {
         assert!(totals.contains_key(hazard), "no seed met: {hazard}");

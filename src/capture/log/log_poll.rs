@@ -57,7 +57,9 @@ impl LogPoll {
         let logs = logs.map(|table| Log {
             filter: table.receipts.filter(table.tracked.mark.stamps),
             stamps: table.tracked.mark.stamps,
-            window: table.window,
+            // Under a clock set back, rows can leave a shared log's window as others enter it. A
+            // chunk must not overtake those, so beside a load an unchanged count proves nothing.
+            window: table.window.filter(|_| table.reconcile.is_none()),
             was_read: false,
         });
         let mut poll = Self {

@@ -61,6 +61,12 @@ pub fn ensure_unique(source: &mut dyn Source, table: &Table) -> Result<()> {
     Ok(())
 }
 
+/// Whether the table's columns are still those described. Asked once a read has begun, so that no
+/// row is published without a column that it has.
+pub fn is_up_to_date(source: &mut dyn Source, table: &Table) -> Result<bool> {
+    Ok(source.column_digests(&[&table.name])? == [table.columns_digest])
+}
+
 impl Findings {
     fn new(
         cx: &Context,
@@ -190,13 +196,6 @@ impl Pass {
             missed_rows: false,
             cursor: cursor.map(str::to_owned),
         })
-    }
-
-    /// Whether the table's columns are still those of the encoder. Asked once the read has begun,
-    /// so that no row is published without a column that it has.
-    pub fn is_up_to_date(&mut self) -> Result<bool> {
-        let table = &self.findings.events.encoder.table;
-        Ok(self.session.column_digests(&[&table.name])? == [table.columns_digest])
     }
 
     /// Works until its events fill a batch, or for a bounded time. False once it is complete.
