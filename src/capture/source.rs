@@ -3,8 +3,8 @@
 use super::Feeds;
 use crate::config::TableConfig;
 use crate::model::{
-    Bound, Capture, Cell, Database, Fault, KeyRange, Number, Position, ReadOrder, Result, Scn,
-    Stamp, Table, TableName, Xid,
+    Bound, Capture, Cell, Database, Fault, FaultKind, KeyRange, Number, Position, ReadOrder,
+    Result, Scn, Stamp, Table, TableName, Xid,
 };
 
 pub trait Connect: Send + Sync {
@@ -25,6 +25,21 @@ pub trait Source: Send {
     fn tables(&mut self, pattern: &TableName) -> Result<Vec<TableName>>;
     /// The present [`Table::columns_digest`] of each table.
     fn column_digests(&mut self, names: &[&TableName]) -> Result<Vec<i64>>;
+    /// Whether the table's columns are still those described. Asked once a read has begun, so
+    /// that no row is published without a column that it has.
+    fn is_up_to_date(&mut self, table: &Table) -> Result<bool> {
+        Ok(self.column_digests(&[&table.name])? == [table.columns_digest])
+    }
+    fn ensure_up_to_date(&mut self, table: &Table) -> Result<()> {
+        match self.is_up_to_date(table)? {
+            true => Ok(()),
+            false => Err(Fault::new(
+                FaultKind::StaleCatalog,
+                "its columns changed while it was being read",
+                "none is needed once the DDL has ended",
+            )),
+        }
+    }
     /// Refuses a table that cannot be published. Without `capture` it picks the best that
     /// the table has. `Rowscn` asks for the table alone, which any database can describe.
     fn describe(&mut self, config: &TableConfig, capture: Option<Capture>) -> Result<Table>;

@@ -7,7 +7,7 @@
 use super::Instance;
 use crate::config::TableConfig;
 use crate::kafka::{End, Mark, Watermarks, watermark_topic};
-use crate::model::{LaneMark, Result, TableMark};
+use crate::model::{Result, TableMark};
 
 impl Instance {
     /// To be called before this lane's own fence.
@@ -23,9 +23,8 @@ impl Instance {
             }
             let mut producer = broker.fence(&there)?;
             let mut stored = Watermarks::read(broker, &there, End::Committed)?;
-            let Some(LaneMark { number, .. }) = stored.lane else {
-                continue;
-            };
+            // The lane may have been given the table, and never have committed.
+            let number = stored.number();
             let stamp = number.next(self.services.clock.wall_ms());
             producer.begin()?;
             for name in tables.iter().map(|table| &table.name) {
@@ -34,10 +33,7 @@ impl Instance {
                 };
                 tracing::info!("{name}: moving from lane {lane} to lane {}", self.lane);
                 // With the old lane's number, above which this lane then continues.
-                let mark = TableMark {
-                    number: number.max(mark.number),
-                    ..mark
-                };
+                let mark = TableMark { number, ..mark };
                 Mark::Table(name.clone(), mark).send(&mut *producer, &here, stamp)?;
                 Mark::Moved(name.clone()).send(&mut *producer, &there, stamp)?;
                 for (slot, receipt) in stored.receipts.remove(name).unwrap_or_default() {

@@ -215,6 +215,7 @@ fn read(
         }
         Ok(true)
     })?;
+    source.ensure_up_to_date(&encoder.table)?;
     Ok(Chunk {
         events,
         images,

@@ -61,12 +61,6 @@ pub fn ensure_unique(source: &mut dyn Source, table: &Table) -> Result<()> {
     Ok(())
 }
 
-/// Whether the table's columns are still those described. Asked once a read has begun, so that no
-/// row is published without a column that it has.
-pub fn is_up_to_date(source: &mut dyn Source, table: &Table) -> Result<bool> {
-    Ok(source.column_digests(&[&table.name])? == [table.columns_digest])
-}
-
 impl Findings {
     fn new(
         cx: &Context,
@@ -141,6 +135,7 @@ impl Findings {
             }
             Ok(true)
         })?;
+        session.ensure_up_to_date(&encoder.table)?;
         Ok((findings, last.filter(|_| !whole)))
     }
 }

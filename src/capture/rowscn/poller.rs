@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::pass::{Findings, Pass, is_up_to_date};
+use super::pass::{Findings, Pass};
 use crate::capture::batch::is_full;
 use crate::capture::key_index::{KeyIndex, Tag};
 use crate::capture::pace::Pace;
@@ -348,7 +348,7 @@ impl ScanPoller {
             )?
         };
         pass.learns = self.rebuilt && !encoder.config.snapshot;
-        match is_up_to_date(&mut *pass.session, &encoder.table)? {
+        match pass.session.is_up_to_date(&encoder.table)? {
             true => self.work = Work::Pass(Box::new(pass)),
             false => self.tracked.invalidate(),
         }
@@ -363,12 +363,6 @@ impl ScanPoller {
         };
         let (mut findings, last) =
             Findings::of_page(&self.cx, &mut session, encoder, &self.tracked.mark, index)?;
-        if !is_up_to_date(&mut *session, &encoder.table)? {
-            // This discards what the index learnt of the page.
-            self.index = None;
-            self.tracked.invalidate();
-            return Ok(());
-        }
         self.seen = session.scn()?;
         self.show_load(findings.rows, true);
         if self.tracked.mark.remaining[0].after.is_none() {
