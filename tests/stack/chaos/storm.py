@@ -102,8 +102,15 @@ class Storm:
 
     def cut_database_connections(self):
         restarted = self._next_message("starting again")
-        self._wait(self._database.cut, "a connection to cut")
-        self._wait(restarted, "the lane to be dropped")
+
+        # Again and again, since a lane that is just being given up does not notice.
+        def cut_until_noticed():
+            noticed = restarted()
+            if not noticed:
+                self._database.cut()
+            return noticed
+
+        self._wait(cut_until_noticed, "the lane to be dropped")
 
     def lost_commit_reply(self):
         """The client asks again, and learns the outcome."""
