@@ -12,10 +12,11 @@ use crate::checker;
 use crate::machine::Machine;
 use crate::plan::Plan;
 use crate::session::Listener;
-use crate::world::{Counts, Shared};
+use crate::world::{Counts, Shared, World};
 
 /// Longer than a stopped table's retry, then a row count of each table, then a repair.
 const CALM: Duration = Duration::from_secs(45);
+const CALM_PER_LOG_ROW: Duration = Duration::from_millis(10);
 const CALM_STEPS_MAX: usize = 200_000;
 
 struct Running {
@@ -308,7 +309,10 @@ pub fn simulate(plan: Plan) -> Result<Counts, String> {
     if !std::mem::take(&mut run.zombies).is_empty() && run.plan.moves {
         run.replace_active(Arc::default());
     }
-    run.calm(CALM)?;
+    // Writers can outrun the publisher for the whole storm, and each fetch takes time.
+    let logs = |world: &World| world.database.tables.iter().map(|t| t.log.len()).sum();
+    let backlog: usize = logs(&world.lock());
+    run.calm(CALM + CALM_PER_LOG_ROW * backlog as u32)?;
     checker::check(&world)?;
     if run.plan.requests {
         run.forge_and_repair()?;

@@ -90,7 +90,11 @@ impl Receipts {
             self.unwritten.insert(slot, Some(part));
             slots.push(slot);
         }
-        self.hold(receipt, slots, rows)
+        // A key's hash does not tell apart its rows in one transaction, and row ids move. So this
+        // release may delete rows that were read by sequence, and its count then proves nothing.
+        let by_sequence = |held: &Held| held.receipt.order == ReadOrder::Sequence;
+        let overlaps = receipt.order == ReadOrder::KeyHash && self.held.values().any(by_sequence);
+        self.hold(receipt, slots, rows.filter(|_| !overlaps))
     }
 
     fn discard(&mut self, id: ReceiptId) {
@@ -197,5 +201,29 @@ impl Filter {
                 .contains(&place)
                 .then_some((known, place))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_of_deletes_drops_a_receipt_unless_they_may_have_been_anothers() {
+        let mut receipts = Receipts::default();
+        let issued = [ReadOrder::Sequence, ReadOrder::KeyHash].map(|order| {
+            let receipt = Receipt {
+                order,
+                first: 1,
+                last: 9,
+                transactions: vec![Xid(7)],
+            };
+            receipts.issue(receipt, Some(2))
+        });
+        issued.iter().for_each(|&id| receipts.note_deleted(id, 2));
+        assert_eq!(receipts.held.keys().collect::<Vec<_>>(), [&issued[1]]);
+
+        assert!(!receipts.settle(receipts.filter(None)));
+        assert!(receipts.is_empty());
     }
 }
