@@ -94,7 +94,7 @@ def test_a_name_in_the_wrong_case_gets_the_right_one_as_a_hint(db, pipeline_for)
 def test_a_config_saved_on_windows_in_lower_case_means_the_same(db, caught_up):
     table = db.table()
     pipeline = caught_up(table)
-    file = pipeline.directory / f"{pipeline.name}.toml"
+    file = pipeline.write_config()
     text = file.read_text().replace(table.qualified, table.qualified.lower())
     file.write_text(text, encoding="utf-8-sig", newline="\r\n")
     db.commit(f"INSERT INTO {table} (id) VALUES (1)")

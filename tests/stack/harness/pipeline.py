@@ -42,11 +42,15 @@ class Pipeline:
         self._processes.append(Process(arguments, self.directory, environment))
         return self._processes[-1]
 
+    def write_config(self):
+        """To a new file, since a command that has just started may be reading the last one."""
+        file = self.directory / f"{self.name}.{secrets.token_hex(4)}.toml"
+        file.write_text(_toml(self.config))
+        return file
+
     def command(self, *arguments, **environment):
         """Start a command on this configuration."""
-        file = self.directory / f"{self.name}.toml"
-        file.write_text(_toml(self.config))
-        return self.spawn("-c", file.name, *arguments, **environment)
+        return self.spawn("-c", self.write_config().name, *arguments, **environment)
 
     def start(self, failpoints=""):
         return self.command("run", FAILPOINTS=failpoints)
