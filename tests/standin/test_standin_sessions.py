@@ -2,6 +2,10 @@
 
 import oracledb
 import pytest
+from seerdb.common import tns_consts
+from seerdb.common.exceptions import Truncated
+
+from standin import wire
 
 pytestmark = pytest.mark.local
 
@@ -98,3 +102,31 @@ def test_a_connection_can_be_cut_after_its_commit(db, connect):
     with pytest.raises(oracledb.DatabaseError, match="DPY-4011"):
         victim.connection.commit()
     assert db("SELECT id FROM {t}") == [(1,)]
+
+
+def test_a_repeated_query_sees_new_rows_new_columns_and_its_own_error(db, connect):
+    reader = connect()
+    columns = "SELECT COUNT(*) FROM all_tab_cols WHERE table_name = :1"
+    db("CREATE TABLE {t} (id INT)")
+    for rows in range(1, 4):
+        db.script("INSERT INTO {t} VALUES (1); COMMIT")
+        reader.script("ROLLBACK; SET TRANSACTION READ ONLY")
+        assert reader("SELECT 1 / id FROM {t}") == [(1,)] * rows
+        assert reader.value(columns, db.table) == 1
+
+    db.script("UPDATE {t} SET id = 0; COMMIT")
+    reader.script("ROLLBACK; SET TRANSACTION READ ONLY")
+    assert reader.error("SELECT 1 / id FROM {t}") == 1476
+    reader("ROLLBACK")
+    db("ALTER TABLE {t} ADD v INT")
+    assert [reader.value(columns, db.table) for _ in range(3)] == [2] * 3
+
+
+def test_an_array_of_binds_that_a_packet_cuts_between_rows_is_awaited():
+    number = [(tns_consts.TNS_TYPE_NUMBER, 0, 22, b"")]
+    # Run cursor 3 again, twice.
+    header, row = bytes.fromhex("0304 08 0103 0102 00 00"), bytes.fromhex("07 02c103")
+
+    assert wire.parse_reexecute(header + row * 2, bind_types=number).bind_rows == [[2], [2]]
+    with pytest.raises(Truncated):
+        wire.parse_reexecute(header + row, bind_types=number)

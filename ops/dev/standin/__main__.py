@@ -3,6 +3,7 @@
 import argparse
 import gc
 import logging
+import sys
 
 from standin import install, listener, memory, patches
 from standin.settings import Settings
@@ -31,6 +32,8 @@ def main() -> None:
     # The collector would otherwise walk a large result again and again while it grows.
     gc.freeze()
     gc.set_threshold(100_000)
+    # Oracle's sessions run side by side. By default one would hold up another for 5 ms at a time.
+    sys.setswitchinterval(0.0002)
     listener.serve(settings)
 
 

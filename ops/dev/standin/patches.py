@@ -69,6 +69,7 @@ def apply(settings: Settings) -> None:
     replace(session, "_answer_query", wire.answer_query)
     replace(session, "encode_query_response", wire.encode_query_response)
     replace(session, "_skip_piggybacks", wire.skip_piggybacks)
+    replace(session, "parse_reexecute", wire.parse_reexecute)
     replace(session, "_Cursors", wire.Cursors)
     replace(session, "_complete_message", wire.complete_message)
     for name in ("oci_lob_contents", "object_lob_contents"):

@@ -28,6 +28,7 @@ from standin import control, ddl, nanotime, statement
 from standin.errors import ora
 from standin.expressions import FINER_THAN_MICROSECONDS
 from standin.faults import Monitor
+from standin.plans import Plan, Plans
 from standin.settings import READER, READER_ROLE, Settings
 from standin.statement import Category, Statement
 from standin.syntax import Nodes, at, parse, render, starts
@@ -39,6 +40,9 @@ Rows = Sequence[Sequence[Any]]
 
 _CAST_VALUES = (BindVar, BlobValue, ClobValue, IntervalYM, LtzValue)
 _DEADLOCK = 60
+# Rolling back to a savepoint frees a query's table locks, which would block DDL.
+_BEFORE_QUERY = "SAVEPOINT standin_query"
+_AFTER_QUERY = "ROLLBACK TO SAVEPOINT standin_query; RELEASE SAVEPOINT standin_query"
 _NAMES_A_TABLE = re.compile(r"\b(FROM|JOIN)\b(?!\s+(DUAL|ALL_\w+)(\s+WHERE\b|$))", re.IGNORECASE)
 _SIZED = (types.TNS_TYPE_VARCHAR, types.TNS_TYPE_RAW)
 _FORMATS = ("TIME_ZONE", "CURRENT_SCHEMA", "NLS_DATE_FORMAT", "NLS_TIMESTAMP")
@@ -58,12 +62,16 @@ class Session(postgres.PostgresBackend):
         self._snapshot_ddl = 0
         self._operands: dict[object, dict[str, tuple[str, int]]] = {}
         self._last_dml = ""
+        # Tables that were seen to have no log, each with the DDL clock of that moment.
+        self._unlogged: dict[str, int] = {}
+        self._built: tuple[Result, Any] | None = None
         self.monitor = Monitor(client, lambda fault: ora(3113 if fault.cut else fault.error))
         super().__init__(
             settings.postgres, credentials=settings.credentials, presents=settings.presents
         )
         # A plan kept from when a log was empty would scan it once it is large.
         self._conn.prepare_threshold = None
+        self._plans = Plans(self._conn)
         self._at_once("SET jit = off; SET work_mem = '64MB'; SET max_parallel_workers = 0")
 
     def open_session(self, connect_attrs: dict[str, str]) -> None:
@@ -217,10 +225,45 @@ class Session(postgres.PostgresBackend):
     def _query(self, prepared: Statement, binds: Sequence[Any]) -> Result:
         if control.REPORTS.search(prepared.text):
             control.reports(self._conn)
-        if not self._read_only or not _NAMES_A_TABLE.search(prepared.text):
+        names_a_table = _NAMES_A_TABLE.search(prepared.text) is not None
+        in_view = self._read_only and ddl.clock.quiet_since(self._snapshot_ddl)
+        if (names_a_table and not in_view) or not all(isinstance(bind, str) for bind in binds):
+            return self._query_anew(prepared, binds, names_a_table)
+        key = (prepared.text, *binds)
+        if plan := self._plans.find(key):
+            if (result := self._query_again(plan, prepare=not names_a_table)) is not None:
+                return result
+            self._plans.clear()
+        result = self._query_anew(prepared, binds, names_a_table)
+        # Unless seerdb has done more than run one query.
+        if self._built and self._built[0] is result and len(self._built[1]) == 3:
+            self._plans.keep(key, Plan(self._built[1]))
+        self._built = None
+        return result
+
+    def _query_again(self, plan: Plan, prepare: bool) -> Result | None:
+        """None after an error or DDL, which the long way then words as Oracle does."""
+        statements = self._plans.statements(plan, prepare)
+        is_idle = self._conn.info.transaction_status == TransactionStatus.IDLE
+        try:
+            if is_idle:
+                cursor = self._at_once("; ".join(statements))
+            else:
+                cursor = self._conn.execute("; ".join([_BEFORE_QUERY, *statements, _AFTER_QUERY]))
+        except psycopg.Error:
+            if not is_idle:
+                self.run(_AFTER_QUERY)
+            return None
+        while cursor.description is None:
+            cursor.nextset()
+        result = self._build_result(cursor, *plan.source)
+        self._built = None
+        return result if self._plans.hold else None
+
+    def _query_anew(self, prepared: Statement, binds: Sequence[Any], names_a_table: bool) -> Result:
+        if not self._read_only or not names_a_table:
             return self._execute(prepared, binds)
-        # Rolling back to a savepoint frees the query's table locks, which would block DDL.
-        self.run("SAVEPOINT standin_query")
+        self.run(_BEFORE_QUERY)
         try:
             result = self._execute(prepared, binds)
             if not ddl.clock.quiet_since(self._snapshot_ddl) and self.run(
@@ -229,14 +272,14 @@ class Session(postgres.PostgresBackend):
                 raise ora(1466)
             return result
         finally:
-            self.run("ROLLBACK TO SAVEPOINT standin_query; RELEASE SAVEPOINT standin_query")
+            self.run(_AFTER_QUERY)
 
     @contextmanager
     def _changing(self, prepared: Statement) -> Iterator[None]:
         """Tells the log's trigger what only the statement's text shows."""
         if self._read_only and prepared.category is not Category.OTHER:
             raise ora(1456)
-        announce = prepared.assigned or prepared.direct_path
+        announce = prepared.direct_path or (prepared.assigned and self._has_log(prepared.target))
         if announce:
             columns = list(prepared.assigned)
             arguments = (prepared.target, columns, prepared.direct_path)
@@ -250,6 +293,15 @@ class Session(postgres.PostgresBackend):
             self.run("SELECT standin.loaded(%s)", prepared.target)
         if prepared.category is Category.OTHER:
             self._release_read_locks()
+
+    def _has_log(self, table: str) -> bool:
+        if ddl.clock.quiet_since(self._unlogged.get(table, -1)):
+            return False
+        asked = ddl.clock.finished
+        if self.run("SELECT true FROM standin.logs WHERE master = to_regclass(%s)", table):
+            return True
+        self._unlogged[table] = asked
+        return False
 
     def _define(self, sql: str) -> None:
         self.commit()
@@ -293,7 +345,8 @@ class Session(postgres.PostgresBackend):
             self.delegate(render(nodes))
 
     def _set_transaction(self, nodes: Nodes) -> None:
-        if self._read_only or self.run("SELECT pg_current_xact_id_if_assigned()"):
+        is_idle = self._conn.info.transaction_status == TransactionStatus.IDLE
+        if self._read_only or (not is_idle and self.run("SELECT pg_current_xact_id_if_assigned()")):
             raise ora(1453)
         self._conn.commit()
         self._read_only = starts(nodes, "READ ONLY")
@@ -306,6 +359,7 @@ class Session(postgres.PostgresBackend):
             self._user_savepoint = True
 
     def _alter_session(self, setting: Nodes) -> None:
+        self._plans.clear()
         name = setting[0].key
         if len(setting) < 3 or at(setting, 1).key != "=":
             raise ora(922)
@@ -333,6 +387,7 @@ class Session(postgres.PostgresBackend):
             result.columns[n] = dataclasses.replace(
                 result.columns[n], data_type=kind, data_length=size, max_size=size, scale=scale or 0
             )
+        self._built = (result, arguments)
         return result
 
     def _operand_types(self, sql: str) -> dict[str, tuple[str, int]]:

@@ -76,6 +76,15 @@ def complete_message(
     return _general_completion(cast(PacketStream, _Gathering(stream)), body, parse)
 
 
+def parse_reexecute(payload: bytes, **cursor: Any) -> tns.ReexecuteRequest:
+    """Asks for more where a packet ends between two rows of an array, which seerdb would run."""
+    request = tns.parse_reexecute(payload, **cursor)
+    is_array = payload[1] == types.TNS_FUNC_REEXECUTE and cursor.get("bind_types")
+    if is_array and len(request.bind_rows) < request.fetch:
+        raise Truncated(f"{len(request.bind_rows)} of {request.fetch} rows of binds")
+    return request
+
+
 def skip_piggybacks(body: bytes, *arguments: Any) -> bytes:
     """Reads on where a list of cursors or LOBs to close fills more than one packet."""
     try:
