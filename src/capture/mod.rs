@@ -10,6 +10,7 @@ mod opening;
 mod pace;
 mod pool;
 mod rowscn;
+mod sighting;
 mod source;
 mod task;
 mod tracked;

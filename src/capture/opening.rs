@@ -53,13 +53,21 @@ pub struct Vetted {
     claim: Option<Claim>,
 }
 
+/// The table as it is now. Its capture method changes only if the config says so.
+pub(super) fn describe(
+    config: &TableConfig,
+    mark: &TableMark,
+    source: &mut dyn Source,
+) -> Result<Table> {
+    let stored = Some(mark.capture).filter(|_| !mark.is_new());
+    let capture = config.wanted_capture().or(stored);
+    let position = mark.position.as_ref().filter(|_| capture == stored);
+    source.describe_at(config, capture, position)
+}
+
 impl Tracked {
-    /// The table as it is now. Its capture method changes only if the config says so.
     pub fn describe(&self, source: &mut dyn Source) -> Result<Table> {
-        let stored = Some(self.mark.capture).filter(|_| !self.is_new());
-        let capture = self.config.wanted_capture().or(stored);
-        let position = self.mark.position.as_ref().filter(|_| capture == stored);
-        source.describe_at(&self.config, capture, position)
+        describe(&self.config, &self.mark, source)
     }
 
     pub(super) fn reopen(&mut self, cx: &Context, source: &mut dyn Source) -> Result<()> {
@@ -313,26 +321,7 @@ impl Tracked {
         Err(moves_keys(&cause))
     }
 
-    /// Acts on a routine look at the catalog.
-    pub(super) fn observe(
-        &mut self,
-        cx: &Context,
-        source: &mut dyn Source,
-        inspection: &Inspection,
-    ) -> Result<()> {
-        if inspection.ddl.is_none() || inspection.ddl != self.ddl || inspection.subscribers > 0 {
-            let table = self.describe(source)?;
-            if self.encoder.as_ref().is_none_or(|e| e.table != table) {
-                self.generation += 1;
-                return self.open(cx, source, table);
-            }
-            self.ddl = inspection.ddl;
-        }
-        self.note_storage(cx, inspection);
-        Ok(())
-    }
-
-    fn note_storage(&mut self, cx: &Context, inspection: &Inspection) {
+    pub(super) fn note_storage(&mut self, cx: &Context, inspection: &Inspection) {
         let is = storage(inspection);
         let was = std::mem::replace(&mut self.mark.storage, is);
         // A new partition may count as a change of definition too.

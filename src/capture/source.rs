@@ -25,13 +25,17 @@ pub trait Source: Send {
     fn tables(&mut self, pattern: &TableName) -> Result<Vec<TableName>>;
     /// The present [`Table::columns_digest`] of each table.
     fn column_digests(&mut self, names: &[&TableName]) -> Result<Vec<i64>>;
-    /// Whether the table's columns are still those described. Asked once a read has begun, so
+    /// Whether each table's columns are still those described. Asked once a read has begun, so
     /// that no row is published without a column that it has.
-    fn is_up_to_date(&mut self, table: &Table) -> Result<bool> {
-        Ok(self.column_digests(&[&table.name])? == [table.columns_digest])
+    fn are_up_to_date(&mut self, tables: &[&Table]) -> Result<Vec<bool>> {
+        let names: Vec<_> = tables.iter().map(|table| &table.name).collect();
+        let digests = self.column_digests(&names)?.into_iter().zip(tables);
+        Ok(digests
+            .map(|(now, was)| now == was.columns_digest)
+            .collect())
     }
     fn ensure_up_to_date(&mut self, table: &Table) -> Result<()> {
-        match self.is_up_to_date(table)? {
+        match self.are_up_to_date(&[table])? == [true] {
             true => Ok(()),
             false => Err(Fault::new(
                 FaultKind::StaleCatalog,

@@ -12,8 +12,6 @@ use crate::model::{
     Action, Fault, FaultKind, Number, Phase, Replay, Report, Request, Result, TableMark, Wish,
 };
 
-/// How often the catalog is asked about TRUNCATE, DDL and new subscribers.
-pub(super) const WATCH_INTERVAL: Duration = Duration::from_secs(3);
 const STOPPED_RETRY: Duration = Duration::from_secs(15);
 /// Rereads back off from 0.1 s, so these outlast the seconds of ORA-01466 that follow DDL.
 const REREADS_MAX: u32 = 7;
@@ -60,9 +58,8 @@ impl Tracked {
         }
     }
 
-    /// Whether the lane has never opened it.
     pub fn is_new(&self) -> bool {
-        self.mark.topic.is_empty()
+        self.mark.is_new()
     }
 
     pub fn encoder(&self) -> Option<&Arc<Encoder>> {

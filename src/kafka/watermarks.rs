@@ -192,7 +192,7 @@ impl Watermarks {
     /// The tables of all lanes that have a topic, which one that was never opened lacks.
     pub fn opened(lanes: &BTreeMap<String, Self>) -> BTreeMap<&TableName, &TableMark> {
         let all = lanes.values().flat_map(|lane| &lane.tables);
-        all.filter(|(_, mark)| !mark.topic.is_empty()).collect()
+        all.filter(|(_, mark)| !mark.is_new()).collect()
     }
 
     pub fn read(broker: &dyn Broker, topic: &str, end: End) -> Result<Self> {

@@ -73,6 +73,13 @@ pub struct TableMark {
     pub audit_after_ms: i64,
 }
 
+impl TableMark {
+    /// Whether the lane has never opened the table.
+    pub fn is_new(&self) -> bool {
+        self.topic.is_empty()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     /// Existing rows are being published to an empty topic.

@@ -183,3 +183,18 @@ def test_snapshot_too_old_in_a_chunk_does_not_spoil_a_repair(db, standin, caught
 
     assert ops(pipeline.news(table)) == RELOADED
     assert fired() == 1
+
+
+@pytest.mark.local
+@pytest.mark.exclusive
+def test_a_catalog_that_does_not_answer_holds_up_no_change(db, standin, caught_up):
+    table = db.table()
+    pipeline = caught_up(table)
+    publisher = pipeline.start()
+    publisher.says("publishing to")
+    looks = standin.delay("ALL_SUMDELTA", 100)
+    publisher.wait_until(looks, "a look at the catalog")
+
+    db.commit(f"INSERT INTO {table} (id) VALUES (1)")
+
+    publisher.wait_until(lambda: pipeline.mirrors(table), "the insert")

@@ -24,6 +24,7 @@ mod receipts;
 mod reconcile;
 mod section;
 mod subscription;
+mod watch;
 
 pub use poller::LogPoller;
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::LogTable;
 use super::chunks::Chunk;
 use super::section::Section;
+use crate::capture::sighting::Look;
 use crate::capture::{
     Batch, Comparison, Context, Lease, LogHandle, Mailbox, Outcome, ReceiptId, Release, Source,
 };
@@ -27,6 +28,7 @@ pub enum Mail {
         took: Duration,
         baseline: Result<i64>,
     },
+    Looked(Result<Look>),
     /// A job's result, which counts only while its table is of the same generation.
     Job {
         table: usize,

@@ -77,9 +77,9 @@ impl Roll {
         tables: &mut [LogTable],
     ) -> Result<()> {
         let members = busy.iter().map(|&member| &self.members[member]);
-        let names: Vec<_> = members.clone().map(|m| &m.encoder.table.name).collect();
-        for (member, digest) in members.zip(source.column_digests(&names)?) {
-            if digest != member.encoder.table.columns_digest {
+        let described: Vec<_> = members.clone().map(|m| &m.encoder.table).collect();
+        for (member, is_up_to_date) in members.zip(source.are_up_to_date(&described)?) {
+            if !is_up_to_date {
                 tables[member.table].tracked.invalidate();
             }
         }

@@ -10,9 +10,9 @@ use super::log_poll::LogPoll;
 use super::outbox::{Done, Mail, Outbox};
 use super::poll::{Poll, Yield};
 use super::reconcile::{Moment, Turn};
+use super::watch::Watch;
 use super::{LogTable, Receipts, Reconcile, subscription};
 use crate::capture::pace::Pace;
-use crate::capture::tracked::WATCH_INTERVAL;
 use crate::capture::{Context, Lease, Mailbox, Outcome, Step, Task, Tracked, pool};
 use crate::model::{Capture, Number, Phase, Receipt, Request, Result, Scn};
 
@@ -37,7 +37,7 @@ pub struct LogPoller {
     /// Loads and repairs have had a turn since the last poll was released. An earlier turn does not
     /// count, since a comparison can begin only with no batch under way.
     reconciled: bool,
-    next_watch: Duration,
+    watch: Watch,
     /// The table whose load or repair has the first turn.
     favourite: usize,
 }
@@ -78,7 +78,7 @@ impl LogPoller {
             poll_began: Duration::ZERO,
             next_poll: Duration::ZERO,
             reconciled: false,
-            next_watch: cx.now() + WATCH_INTERVAL,
+            watch: Watch::new(&cx),
             favourite: 0,
             cx,
         }
@@ -112,6 +112,7 @@ impl LogPoller {
                         Err(fault) => table.tracked.fail(&self.cx, fault)?,
                     }
                 }
+                Mail::Looked(look) => self.watch.receive(look?),
                 Mail::Job {
                     table,
                     generation,
@@ -239,7 +240,7 @@ impl LogPoller {
     }
 
     /// Opens the tables whose back-off has ended, and looks at the catalog when that is due.
-    fn watch(&mut self) -> Result<()> {
+    fn tend(&mut self) -> Result<()> {
         let (cx, session, began) = (&*self.cx, &mut *self.session, self.cx.now());
         for table in &mut self.tables {
             let tracked = &mut table.tracked;
@@ -251,32 +252,12 @@ impl LogPoller {
                     .or_else(|f| tracked.fail(cx, f))?;
             }
         }
-        if began >= self.next_watch {
-            self.inspect()?;
-        }
+        self.watch.step(session, &mut self.tables, &self.outbox)?;
         for table in &mut self.tables {
             let committed = self.outbox.batches == 0 && !table.tracked.dirty;
             let tended = subscription::tend(&self.cx, &mut *self.session, table, committed);
             tended.or_else(|fault| table.tracked.fail(&self.cx, fault))?;
         }
-        Ok(())
-    }
-
-    fn inspect(&mut self) -> Result<()> {
-        let (cx, session, began) = (&*self.cx, &mut *self.session, self.cx.now());
-        let encoders = self.tables.iter().map(|t| t.tracked.encoder().cloned());
-        let encoders: Vec<_> = encoders.flatten().collect();
-        let tables: Vec<_> = encoders.iter().map(|encoder| &encoder.table).collect();
-        let open = self.tables.iter_mut().map(|table| &mut table.tracked);
-        let open = open.filter(|tracked| tracked.encoder().is_some());
-        let inspections = session.inspect(&tables)?;
-        // Only the routine questions set the pace: opening a table must not hide the next DDL.
-        let pause = WATCH_INTERVAL.max((cx.now() - began) * 20);
-        for (tracked, inspection) in open.zip(inspections) {
-            let observed = tracked.observe(cx, session, &inspection);
-            observed.or_else(|fault| tracked.fail(cx, fault))?;
-        }
-        self.next_watch = cx.now() + pause;
         Ok(())
     }
 
@@ -361,7 +342,7 @@ impl LogPoller {
 
     /// With no poll and no release under way.
     fn between_polls(&mut self) -> Result<Step> {
-        self.watch()?;
+        self.tend()?;
         self.plan_reconciles();
         self.note_successes();
         let mut awaits_session = false;

@@ -13,7 +13,7 @@
 use std::time::Duration;
 
 use super::LogTable;
-use crate::capture::tracked::WATCH_INTERVAL;
+use crate::capture::sighting::WATCH_INTERVAL;
 use crate::capture::{Context, Probe, Source};
 use crate::model::{Backlog, Fault, Phase, Result, Stamp, Stamps, Table};
 

@@ -7,7 +7,7 @@ use super::pass::{Findings, Pass};
 use crate::capture::batch::is_full;
 use crate::capture::key_index::{KeyIndex, Tag};
 use crate::capture::pace::Pace;
-use crate::capture::tracked::WATCH_INTERVAL;
+use crate::capture::sighting::{WATCH_INTERVAL, look};
 use crate::capture::{
     Batch, Comparison, Context, Lease, Mailbox, Rows, Scan, Step, Task, Tracked, pool,
 };
@@ -326,9 +326,12 @@ impl ScanPoller {
         };
         if now >= self.next_watch {
             self.next_watch = now + WATCH_INTERVAL;
-            let inspection = session.inspect(&[&encoder.table])?.pop();
-            let inspection = inspection.unwrap_or_default();
-            return self.tracked.observe(&cx, &mut *session, &inspection);
+            let subject = self.tracked.subject();
+            for sighting in look(&*cx.services.clock, &mut *session, subject.as_slice())?.sightings
+            {
+                self.tracked.observe(&cx, &mut *session, &sighting)?;
+            }
+            return Ok(());
         }
         let mark = &self.tracked.mark;
         if !mark.remaining.is_empty() && encoder.table.key_enforced {
@@ -348,7 +351,7 @@ impl ScanPoller {
             )?
         };
         pass.learns = self.rebuilt && !encoder.config.snapshot;
-        match pass.session.is_up_to_date(&encoder.table)? {
+        match pass.session.are_up_to_date(&[&encoder.table])? == [true] {
             true => self.work = Work::Pass(Box::new(pass)),
             false => self.tracked.invalidate(),
         }
