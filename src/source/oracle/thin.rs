@@ -98,8 +98,9 @@ pub fn connect(config: &OracleConfig) -> Result<Box<dyn Session>> {
     })?;
     Ok(Box::new(Thin {
         connection,
-        // Before 23ai the driver parses a reply again after each packet, which is quadratic.
-        reply_bytes: if version.0 >= 23 { 256 << 10 } else { 24 << 10 },
+        // Before 23ai the driver parses a reply again after each packet, which is quadratic. Two
+        // packets of the default size cost half as much again as one, and halve the round trips.
+        reply_bytes: if version.0 >= 23 { 256 << 10 } else { 16_000 },
         time_limit: Duration::ZERO,
     }))
 }
