@@ -16,6 +16,7 @@ use crate::model::{Fault, Result};
 
 pub use apply::{DeleteRule, Destination, MergeRules, PostgresUrl};
 pub use load::Role;
+pub use security::Authorities;
 pub use table::{ColumnName, DEFAULT_LANE, Format, KeyHash, Oversize, TableConfig};
 
 #[derive(Debug, Deserialize)]
@@ -142,9 +143,9 @@ pub struct RegistryConfig {
     pub user: Option<String>,
     pub password: Option<Secret>,
     ca_file: Option<PathBuf>,
-    /// What `ca_file` holds. While it is empty, the system's CAs are trusted.
+    /// What `ca_file` holds. Without it, the system's CAs are trusted.
     #[serde(skip)]
-    pub ca_pem: String,
+    pub authorities: Option<Authorities>,
 }
 
 impl RegistryConfig {
@@ -154,7 +155,7 @@ impl RegistryConfig {
             user: None,
             password: None,
             ca_file: None,
-            ca_pem: String::new(),
+            authorities: None,
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use native_tls::Certificate;
+
 use super::{Config, Driver, OracleConfig};
 use crate::model::{Fault, Result};
 
@@ -63,20 +65,34 @@ impl Config {
             *file = folder.join(&file);
         }
         let registry = &mut self.schema_registry;
-        let Some(file) = registry.ca_file.as_ref().map(|file| folder.join(file)) else {
-            return Ok(());
+        let read = |file| Authorities::read(&folder.join(file), "schema_registry.ca_file");
+        registry.authorities = registry.ca_file.as_ref().map(read).transpose()?;
+        Ok(())
+    }
+}
+
+/// A PEM file of certificate authorities. Drivers would report a bad one as a failed connection.
+#[derive(Clone, Debug)]
+pub struct Authorities {
+    pub pem: Vec<u8>,
+}
+
+impl Authorities {
+    /// `setting` is what names the file.
+    pub fn read(file: &Path, setting: &str) -> Result<Self> {
+        let cause = match std::fs::read(file).map(|pem| Self { pem }) {
+            Ok(read) if !read.certificates().is_empty() => return Ok(read),
+            Ok(_) => "it holds no certificate".to_owned(),
+            Err(error) => error.to_string(),
         };
-        let unusable = |why: &dyn std::fmt::Display| {
-            Fault::config(
-                format!("schema_registry.ca_file: {}: {why}", file.display()),
-                "name a PEM file with the certificate of the registry's CA",
-            )
-        };
-        registry.ca_pem = std::fs::read_to_string(&file).map_err(|error| unusable(&error))?;
-        match registry.ca_pem.contains("-----BEGIN CERTIFICATE-----") {
-            true => Ok(()),
-            false => Err(unusable(&"it holds no certificate")),
-        }
+        Err(Fault::config(
+            format!("{setting}: {}: {cause}", file.display()),
+            format!("name a PEM file of certificate authorities in {setting}"),
+        ))
+    }
+
+    pub fn certificates(&self) -> Vec<Certificate> {
+        Certificate::stack_from_pem(&self.pem).unwrap_or_default()
     }
 }
 

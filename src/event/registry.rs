@@ -33,11 +33,11 @@ fn is_passing(status: u16) -> bool {
     matches!(status, 408 | 429 | 500..)
 }
 
-fn roots(pem: &str) -> RootCerts {
-    if pem.is_empty() {
+fn roots(config: &RegistryConfig) -> RootCerts {
+    let Some(authorities) = &config.authorities else {
         return RootCerts::PlatformVerifier;
-    }
-    let items = ureq::tls::parse_pem(pem.as_bytes()).map_while(std::result::Result::ok);
+    };
+    let items = ureq::tls::parse_pem(&authorities.pem).map_while(std::result::Result::ok);
     RootCerts::from(items.filter_map(|item| match item {
         PemItem::Certificate(certificate) => Some(certificate),
         _ => None,
@@ -59,7 +59,7 @@ impl HttpRegistry {
     pub fn new(config: &RegistryConfig) -> Self {
         let tls = TlsConfig::builder()
             .provider(TlsProvider::NativeTls)
-            .root_certs(roots(&config.ca_pem));
+            .root_certs(roots(config));
         let agent = ureq::Agent::config_builder()
             .tls_config(tls.build())
             .http_status_as_error(false)

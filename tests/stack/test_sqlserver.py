@@ -133,6 +133,27 @@ def test_an_absence_longer_than_retention_is_repaired_and_a_quiet_table_is_not(d
 
 
 @pytest.mark.local
+@pytest.mark.exclusive
+def test_only_a_server_without_the_recovery_fork_is_excused_from_showing_it(db, caught_up):
+    deadlock, no_such_view = 1205, 208
+    table = db.table(TRACKING)
+    pipeline = caught_up(table)
+    db.run("EXEC standin.new_recovery_fork", f"INSERT INTO {table} (ID) VALUES (1)")
+
+    def once_despite(error):
+        db.run(f"EXEC standin.fail 'database_recovery_status', {error}, @times = 100")
+        publisher = pipeline.command("run", "--once")
+        publisher.wait()
+        db.run("EXEC standin.clear 'database_recovery_status'")
+        return publisher
+
+    assert str(deadlock) in once_despite(deadlock).fails()
+    assert pipeline.events(table) == []
+    once_despite(no_such_view).succeeds()
+    assert ops(pipeline.events(table)) == {1: "c"}
+
+
+@pytest.mark.local
 @pytest.mark.parametrize("overtaken", [False, True], ids=["behind", "overtaken"])
 def test_a_restored_database_stops_it_until_it_starts_over(db, caught_up, capture, overtaken):
     table = db.table(capture, rows=existing(2))

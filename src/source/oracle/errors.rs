@@ -1,6 +1,5 @@
 //! What each Oracle error means for the failure policy.
 
-use crate::config::OracleConfig;
 use crate::model::{Fault, FaultKind};
 
 /// An error of either driver.
@@ -19,7 +18,7 @@ pub enum OraError {
 pub const NO_SUCH_TABLE: u32 = 942;
 pub const NAME_IN_USE: u32 = 955;
 
-const CHECK_CONNECT: &str = "check oracle.connect, and that the database and its listener run";
+pub const CHECK_CONNECT: &str = "check oracle.connect, and that the database and its listener run";
 
 impl OraError {
     pub fn code(&self) -> Option<u32> {
@@ -108,17 +107,6 @@ impl From<OraError> for Fault {
             OraError::Setup(cause, remedy) => Self::config(cause, remedy),
         }
     }
-}
-
-pub fn login_fault(error: OraError, config: &OracleConfig) -> Fault {
-    let mut fault = Fault::from(error);
-    if !matches!(fault.kind, FaultKind::Denied | FaultKind::Config) {
-        fault = Fault::new(FaultKind::Unavailable, fault.cause, CHECK_CONNECT);
-    }
-    fault.about(format!(
-        "cannot log in to {} as {}",
-        config.connect, config.user
-    ))
 }
 
 #[cfg(test)]

@@ -25,7 +25,7 @@ use crate::model::{
     Bound, Capture, Cell, Database, Fault, KeyRange, Position, ReadOrder, Result, Scn, Stamp,
     Table, TableName,
 };
-use crate::source::{Provider, Provision};
+use crate::source::{Provider, Provision, login_fault};
 
 pub struct Oracle {
     pub config: OracleConfig,
@@ -49,9 +49,12 @@ impl Provider for Oracle {
             Driver::Thin => thin::connect(config),
             Driver::Oci => oci::connect(config),
         };
+        let OracleConfig { connect, user, .. } = config;
+        let refused =
+            |error: OraError| login_fault(error.into(), connect, user, errors::CHECK_CONNECT);
         let mut source = OracleSource {
-            session: session.map_err(|error| errors::login_fault(error, config))?,
-            user: config.user.clone(),
+            session: session.map_err(refused)?,
+            user: user.clone(),
             pipeline: self.pipeline.clone(),
             in_view: false,
             has_exact_scn: true,

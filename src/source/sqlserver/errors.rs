@@ -2,7 +2,6 @@
 
 use tiberius::error::Error;
 
-use crate::config::SqlServerConfig;
 use crate::model::{Fault, FaultKind};
 
 pub const CHECK_CONNECT: &str = "check sqlserver.connect, and that the server runs and takes TCP";
@@ -79,13 +78,9 @@ pub fn fault(error: Error) -> Fault {
     }
 }
 
-/// No refusal of a login is one table's fault, whatever its number.
-pub fn login_fault(mut fault: Fault, config: &SqlServerConfig) -> Fault {
-    if fault.is_local() {
-        fault = Fault::new(FaultKind::Unavailable, fault.cause, CHECK_CONNECT);
-    }
-    let SqlServerConfig { connect, user, .. } = config;
-    fault.about(format!("cannot log in to {connect} as {user}"))
+/// Whether a view does not exist or may not be read, as against a failure that may pass.
+pub fn is_out_of_reach(fault: &Fault) -> bool {
+    matches!(fault.kind, FaultKind::StaleCatalog | FaultKind::Table)
 }
 
 pub fn lost(cause: impl std::fmt::Display) -> Fault {

@@ -22,7 +22,7 @@ use crate::config::{SqlServerConfig, TableConfig};
 use crate::model::{
     Bound, Capture, Cell, Database, KeyRange, Position, Result, Scn, Stamp, Table, TableName,
 };
-use crate::source::{Provider, Provision};
+use crate::source::{Provider, Provision, login_fault};
 
 pub struct SqlServer(pub SqlServerConfig);
 
@@ -30,10 +30,12 @@ const UNWATCHED: &str = "the user cannot watch the capture job, so loads and --o
 
 impl Provider for SqlServer {
     fn provision(&self) -> Result<Box<dyn Provision>> {
+        let SqlServerConfig { connect, user, .. } = &self.0;
+        let refused = |fault| login_fault(fault, connect, user, errors::CHECK_CONNECT);
         Ok(Box::new(SqlServerSource {
             is_hollow: false,
-            session: Session::connect(&self.0).map_err(|f| errors::login_fault(f, &self.0))?,
-            user: self.0.user.clone(),
+            session: Session::connect(&self.0).map_err(refused)?,
+            user: user.clone(),
             in_view: false,
             sees_scans: true,
             scan_ends: (0, 0),
@@ -102,7 +104,7 @@ impl SqlServerSource {
     /// The time up to which the capture job's scans show that it has done everything.
     fn scanned(&mut self) -> Result<i64> {
         let scan = match self.session.first(sql::last_empty_scan()) {
-            Err(fault) if fault.is_local() => {
+            Err(fault) if errors::is_out_of_reach(&fault) => {
                 self.sees_scans = false;
                 tracing::warn!("{UNWATCHED}; {}", self.watch_remedy());
                 None
@@ -128,7 +130,7 @@ impl Source for SqlServerSource {
         let name = self.session.first(sql::database())?;
         let fork = match self.session.first(sql::recovery_fork()) {
             // Microsoft does not list the view for Azure SQL Database.
-            Err(fault) if fault.is_local() => None,
+            Err(fault) if errors::is_out_of_reach(&fault) => None,
             fork => fork?,
         };
         let text = |row: Option<Vec<Cell>>| Some(row?.first()?.text()?.to_owned());

@@ -54,7 +54,7 @@ impl Script<'_> {
     /// No rows if the user may not ask.
     fn ask(&mut self, query: Statement) -> Result<Vec<Vec<Cell>>> {
         match self.source.session.all(query) {
-            Err(fault) if fault.is_local() => Ok(Vec::new()),
+            Err(fault) if super::errors::is_out_of_reach(&fault) => Ok(Vec::new()),
             rows => rows,
         }
     }

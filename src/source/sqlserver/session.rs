@@ -4,12 +4,10 @@
 //! that has no thread of its own, and runs only while a caller waits for its next rows.
 
 use std::net::ToSocketAddrs;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use native_tls::Certificate;
 use tiberius::error::Error;
 use tiberius::{AuthMethod, ColumnData, EncryptionLevel, Row, ToSql};
 use tokio::runtime::Runtime;
@@ -19,7 +17,7 @@ use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 use super::errors::{fault, lost};
 use super::types::cell;
 use crate::capture::Rows;
-use crate::config::SqlServerConfig;
+use crate::config::{Authorities, SqlServerConfig};
 use crate::model::{Cell, Fault, Result};
 
 type Client = tiberius::Client<Compat<tokio::net::TcpStream>>;
@@ -72,24 +70,9 @@ fn address(connect: &str) -> Option<(String, u16, &str)> {
         .filter(|_| !host.contains('\\'))
 }
 
-/// Checked here, since the driver reports a bad file as a failed connection.
-fn read_authorities(file: &Path) -> Result<Vec<u8>> {
-    let cause = match std::fs::read(file) {
-        Ok(pem) if Certificate::stack_from_pem(&pem).is_ok_and(|all| !all.is_empty()) => {
-            return Ok(pem);
-        }
-        Ok(_) => "it holds no certificate".to_owned(),
-        Err(error) => error.to_string(),
-    };
-    Err(Fault::config(
-        format!("cannot read {}: {cause}", file.display()),
-        "name a PEM file of certificate authorities in sqlserver.ca_file",
-    ))
-}
-
 async fn log_in(
     config: &SqlServerConfig,
-    authorities: Option<&[u8]>,
+    authorities: Option<&Authorities>,
     host: &str,
     port: u16,
     database: &str,
@@ -107,8 +90,8 @@ async fn log_in(
     // The most that SQL Server allows under TLS.
     settings.packet_size(16_383);
     settings.command_timeout(Some(SILENCE_LIMIT));
-    if let Some(pem) = authorities {
-        settings.trust_cert_ca_bundle(pem.to_vec());
+    if let Some(authorities) = authorities {
+        settings.trust_cert_ca_bundle(authorities.pem.clone());
     }
     let mut socket = Err(std::io::ErrorKind::NotFound.into());
     for address in (host, port).to_socket_addrs()? {
@@ -189,13 +172,10 @@ impl Session {
             .enable_all()
             .build();
         let runtime = runtime.map_err(Fault::internal)?;
-        let pem = config
-            .ca_file
-            .as_deref()
-            .map(read_authorities)
-            .transpose()?;
+        let read = |file| Authorities::read(file, "sqlserver.ca_file");
+        let authorities = config.ca_file.as_deref().map(read).transpose()?;
         let attempt = |host: &str, port| {
-            runtime.block_on(log_in(config, pem.as_deref(), host, port, database))
+            runtime.block_on(log_in(config, authorities.as_ref(), host, port, database))
         };
         let client = match attempt(&host, port) {
             // Azure's gateway names the server that holds the database.

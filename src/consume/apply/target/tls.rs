@@ -3,11 +3,11 @@
 
 use std::net::IpAddr;
 
-use native_tls::{Certificate, TlsConnector};
+use native_tls::TlsConnector;
 use postgres::config::{Host, SslMode};
 use postgres_native_tls::MakeTlsConnector;
 
-use crate::config::PostgresUrl;
+use crate::config::{Authorities, PostgresUrl};
 use crate::model::{Fault, Result};
 
 fn default_mode(config: &postgres::Config) -> &'static str {
@@ -43,16 +43,8 @@ pub fn secure(url: &PostgresUrl, config: &mut postgres::Config) -> Result<MakeTl
     tls.danger_accept_invalid_certs(!checks_issuer);
     tls.danger_accept_invalid_hostnames(!checks_host);
     if let Some(path) = url.sslrootcert.as_ref().filter(|path| *path != "system") {
-        let pem = std::fs::read(path).unwrap_or_default();
-        let roots = Certificate::stack_from_pem(&pem).unwrap_or_default();
-        if roots.is_empty() {
-            return Err(Fault::config(
-                format!("no certificate can be read from {}", path.display()),
-                "give sslrootcert the path of a readable PEM file",
-            ));
-        }
         tls.disable_built_in_roots(true);
-        for root in roots {
+        for root in Authorities::read(path, "sslrootcert")?.certificates() {
             tls.add_root_certificate(root);
         }
     }
