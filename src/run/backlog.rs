@@ -21,7 +21,7 @@ const REST: u32 = 20;
 
 /// A table that keeps up is polled well within this time, even after an idle lane has backed off.
 pub fn overdue(config: &Config) -> Duration {
-    config.poll_interval * 3 + Duration::from_secs(5)
+    config.poll_interval + Duration::from_secs(5)
 }
 
 fn has_log(table: &TableStatus) -> bool {
