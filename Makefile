@@ -44,6 +44,9 @@ chaos: tools binary
 	HIGHWATER_STACK=chaos-stack ops/dev/stack run $(PYTEST) tests/stack/test_chaos.py -m soak
 
 .PHONY: bench bench-report
+# As Kafka's own scripts start it. The tests' collector has pauses that would set both sides' p99.
+bench: export HIGHWATER_BROKER_JVM = -Xms1G -Xmx1G -XX:+UseG1GC -XX:MaxGCPauseMillis=20 \
+	-XX:InitiatingHeapOccupancyPercent=35
 bench: tools
 	cargo build --locked --release --bin highwater --bench in_memory
 	HIGHWATER_BIN=$(or $(CARGO_TARGET_DIR),target)/release/highwater HIGHWATER_STACK=bench \

@@ -54,6 +54,7 @@ def text(results: Results) -> str:
     delays = {
         "p50_ms": "p50, ms",
         "p99_ms": "p99, ms",
+        "after_idle_ms": "Worst in the first second after idling, ms",
         "changes_per_second": "Changes a second",
         "core_percent": "% of a core",
         "statements_per_second": "Statements a second",

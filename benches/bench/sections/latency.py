@@ -16,8 +16,10 @@ from bench.shapes import ORDERS
 from bench.table import Table
 from bench.trial import Trial
 
-COMMITS = 500
+COMMITS = 1000
 COMMITS_PER_SECOND, ROWS_PER_COMMIT = 100, 10
+# Not timed: each side has been idle during the other's turn, and the target is for a steady flow.
+LEAD_IN = 100
 
 
 def measure(trial: Trial) -> None:
@@ -26,48 +28,47 @@ def measure(trial: Trial) -> None:
         trial.source.table(ORDERS, EVERY_CHANGE, 1) as table,
         pipeline(trial.directory, trial.source, table.name) as ours,
         ours.start("run") as publisher,
+        peer.peer_table(ORDERS, 1) as twin,
+        peer.connector(worker, twin, peer.FOR_LATENCY) as connector,
     ):
-        before = trial.source.statements()
-        seconds = follow(trial, "ours", table, ours.reader, publisher, publisher.check)
-        trial.note("ours.statements_per_second", (trial.source.statements() - before) / seconds)
-    with (
-        peer.peer_table(ORDERS, 1) as table,
-        peer.connector(worker, table, peer.FOR_LATENCY) as connector,
-    ):
-        follow(trial, "peer", table, connector.reader, worker.process, connector.check)
+        ours.reader.skip(table.rows, publisher.check)
+        connector.reader.skip(twin.rows, connector.check)
+        commits = trial.sized(COMMITS)
+        # In turns, so that a slow spell of the machine falls on both. The first only warms up.
+        for run in range(trial.runs + 1):
+            before = trial.source.statements()
+            us = follow(commits, table, ours.reader, publisher, publisher.check)
+            sent = trial.source.statements() - before
+            us["statements_per_second"] = sent * COMMITS_PER_SECOND / (LEAD_IN + commits)
+            them = follow(commits, twin, connector.reader, worker.process, connector.check)
+            for side, figures in [("ours", us), ("peer", them)] if run else []:
+                for name, sample in figures.items():
+                    trial.note(f"{side}.{name}", sample)
 
 
 def follow(
-    trial: Trial,
-    side: str,
-    table: Table,
-    reader: Reader,
-    process: Process,
-    check: Callable[[], None],
-) -> float:
-    """Gives the seconds for which changes were written."""
-    reader.skip(table.rows, check)
-    commits = trial.sized(COMMITS)
-    # The first run only warms up.
-    for run in range(trial.runs + 1):
-        cpu = process.cpu()
-        with ThreadPoolExecutor(1) as thread:
-            writing = thread.submit(write, table, commits)
-            events = reader.events(commits * ROWS_PER_COMMIT, check)
-            arrived = {key_of(event): time.monotonic() for event in events}
-        committed = writing.result()
-        if arrived.keys() != committed.keys():
-            raise Failure("the events that arrived are not those of the rows written")
-        if run:
-            delays = [1000 * (arrived[key] - at) for key, at in committed.items()]
-            percentiles = statistics.quantiles(delays, n=100, method="inclusive")
-            trial.note(f"{side}.p50_ms", percentiles[49])
-            trial.note(f"{side}.p99_ms", percentiles[98])
-            spent = max(committed.values()) - min(committed.values())
-            trial.note(f"{side}.changes_per_second", (commits - 1) * ROWS_PER_COMMIT / spent)
-            trial.note(f"{side}.core_percent", 100 * (process.cpu() - cpu) / spent)
+    commits: int, table: Table, reader: Reader, process: Process, check: Callable[[], None]
+) -> dict[str, float]:
+    cpu = process.cpu()
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(write, table, LEAD_IN + commits)
+        events = reader.events((LEAD_IN + commits) * ROWS_PER_COMMIT, check)
+        arrived = {key_of(event): time.monotonic() for event in events}
+    cpu, committed = process.cpu() - cpu, writing.result()
     reader.expect_no_more()
-    return (trial.runs + 1) * commits / COMMITS_PER_SECOND
+    if arrived.keys() != committed.keys():
+        raise Failure("the events that arrived are not those of the rows written")
+    delays = [1000 * (arrived[key] - at) for key, at in committed.items()]
+    timed = delays[LEAD_IN * ROWS_PER_COMMIT :]
+    percentiles = statistics.quantiles(timed, n=100, method="inclusive")
+    spent = max(committed.values()) - min(committed.values())
+    return {
+        "p50_ms": percentiles[49],
+        "p99_ms": percentiles[98],
+        "after_idle_ms": max(delays[: LEAD_IN * ROWS_PER_COMMIT]),
+        "changes_per_second": (len(committed) - ROWS_PER_COMMIT) / spent,
+        "core_percent": 100 * cpu / spent,
+    }
 
 
 def write(table: Table, commits: int) -> dict[int, float]:
