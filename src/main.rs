@@ -9,6 +9,6 @@ fn main() -> std::process::ExitCode {
     unsafe { std::env::set_var("RUST_LIB_BACKTRACE", "0") };
     // Left to start by itself, OpenSSL frees its state at exit, while Kafka clients on other
     // threads may still be using it. That ended a successful run with SIGSEGV.
-    openssl_sys::init();
+    openssl::init();
     highwater::cli::main()
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use native_tls::Certificate;
+use openssl::x509::X509;
 
 use super::{Config, Driver, OracleConfig};
 use crate::model::{Fault, Result};
@@ -74,21 +75,28 @@ impl Config {
 /// A PEM file of certificate authorities. Drivers would report a bad one as a failed connection.
 #[derive(Clone, Debug)]
 pub struct Authorities {
+    /// Its certificates and nothing else, since the drivers' parsers differ on the rest.
     pub pem: Vec<u8>,
 }
 
 impl Authorities {
     /// `setting` is what names the file.
     pub fn read(file: &Path, setting: &str) -> Result<Self> {
-        let cause = match std::fs::read(file).map(|pem| Self { pem }) {
-            Ok(read) if !read.certificates().is_empty() => return Ok(read),
-            Ok(_) => "it holds no certificate".to_owned(),
-            Err(error) => error.to_string(),
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Fault::config(
+                format!("{setting}: {}: {cause}", file.display()),
+                format!("name a PEM file of certificate authorities in {setting}"),
+            )
         };
-        Err(Fault::config(
-            format!("{setting}: {}: {cause}", file.display()),
-            format!("name a PEM file of certificate authorities in {setting}"),
-        ))
+        let saved = std::fs::read(file).map_err(|error| unusable(&error))?;
+        // A bundle joined from Windows files has a byte order mark before each certificate.
+        let text = String::from_utf8_lossy(&saved).replace('\u{feff}', "");
+        let found = X509::stack_from_pem(text.as_bytes()).unwrap_or_default();
+        let written: std::result::Result<Vec<_>, _> = found.iter().map(|c| c.to_pem()).collect();
+        match written.map_err(|error| unusable(&error))?.concat() {
+            pem if pem.is_empty() => Err(unusable(&"it holds no PEM certificate")),
+            pem => Ok(Self { pem }),
+        }
     }
 
     pub fn certificates(&self) -> Vec<Certificate> {

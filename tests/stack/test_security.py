@@ -47,6 +47,15 @@ def test_a_registry_with_a_private_ca_takes_a_password_of_any_characters(
     assert_kept(pipeline, table)
 
 
+def test_a_ca_bundle_joined_from_windows_files_is_read_whole(pipeline, authority, tmp_path):
+    parts = [Authority(tmp_path / "stranger").certificate, authority.certificate]
+    bundle = "".join(f"\ufeff{part.read_text()}" for part in parts)
+    (tmp_path / "bundle.crt").write_text(bundle, encoding="utf-8", newline="\r\n")
+
+    with registry_relay(authority.server(), "me@shop", PASSWORD) as url:
+        use_registry(pipeline, url, ca_file="bundle.crt").succeeds()
+
+
 def test_a_registry_that_is_not_trusted_or_refuses_the_login_is_explained(
     pipeline, authority, tmp_path
 ):
