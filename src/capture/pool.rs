@@ -1,7 +1,7 @@
 //! The lane's database sessions, never more than `max_sessions`.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use super::{Connect, Source};
@@ -22,7 +22,8 @@ struct Slots {
 
 /// A session on loan. It goes back with no transaction open.
 pub struct Lease {
-    pool: Arc<Pool>,
+    /// Weak, so that a call that outlasts its lane keeps no other session open.
+    pool: Weak<Pool>,
     source: Option<Box<dyn Source>>,
 }
 
@@ -55,7 +56,7 @@ impl Pool {
         };
         source.set_action(action);
         Ok(Some(Lease {
-            pool: self.clone(),
+            pool: Arc::downgrade(self),
             source: Some(source),
         }))
     }
@@ -81,7 +82,9 @@ impl Drop for Lease {
             // A dead session goes back too: its next use restarts the lane, which is what checks
             // that the database is still the same.
             let _ = source.close_view();
-            self.pool.slots().idle.push(source);
+            if let Some(pool) = self.pool.upgrade() {
+                pool.slots().idle.push(source);
+            }
         }
     }
 }

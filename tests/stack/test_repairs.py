@@ -198,3 +198,4 @@ def test_a_catalog_that_does_not_answer_holds_up_no_change(db, standin, caught_u
     db.commit(f"INSERT INTO {table} (id) VALUES (1)")
 
     publisher.wait_until(lambda: pipeline.mirrors(table), "the insert")
+    publisher.says("catalog is slow to answer")

@@ -12,12 +12,17 @@ use crate::capture::sighting::{Look, WATCH_INTERVAL, look};
 use crate::capture::{Context, Source};
 use crate::model::Result;
 
-/// Looking takes at most one part in this many of the time.
+/// Looking takes at most one part in this many of the time, as far as `PAUSE_MAX` allows.
 const TIME_SHARE: u32 = 20;
+const PAUSE_MAX: Duration = Duration::from_secs(60);
+/// Polls go on and show no lag, so only a warning tells that the catalog is silent.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Watch {
     /// `None` from a question until its answer is acted on.
     due: Option<Duration>,
+    /// When to warn that no answer has come.
+    late: Option<Duration>,
     /// The place and the generation of each table in the question.
     asked: Vec<(usize, u64)>,
     answer: Option<Look>,
@@ -27,13 +32,14 @@ impl Watch {
     pub fn new(cx: &Context) -> Self {
         Self {
             due: Some(cx.now() + WATCH_INTERVAL),
+            late: None,
             asked: Vec::new(),
             answer: None,
         }
     }
 
     pub fn receive(&mut self, answer: Look) {
-        self.answer = Some(answer);
+        (self.answer, self.late) = (Some(answer), None);
     }
 
     /// Asks if that is due, and acts on an answer. Must be called between polls.
@@ -45,7 +51,15 @@ impl Watch {
     ) -> Result<()> {
         let cx = &*outbox.cx;
         if self.due.take_if(|due| cx.now() >= *due).is_some() {
+            self.late = Some(cx.now() + PATIENCE);
             self.ask(source, tables, outbox)?;
+        }
+        if self.late.take_if(|late| cx.now() >= *late).is_some() {
+            tracing::warn!(
+                "lane {}: the database's catalog is slow to answer, so TRUNCATE and DDL are \
+                 noticed late",
+                cx.lane
+            );
         }
         let Some(Look { sightings, took }) = self.answer.take() else {
             return Ok(());
@@ -57,7 +71,7 @@ impl Watch {
                 observed.or_else(|fault| tracked.fail(cx, fault))?;
             }
         }
-        self.due = Some(cx.now() + WATCH_INTERVAL.max(took * TIME_SHARE));
+        self.due = Some(cx.now() + (took * TIME_SHARE).clamp(WATCH_INTERVAL, PAUSE_MAX));
         Ok(())
     }
 
