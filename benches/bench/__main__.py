@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import functools
 import os
 import shutil
 import sys
@@ -53,18 +52,15 @@ def main() -> None:
 
     with contextlib.ExitStack() as peers:
 
-        @functools.cache
-        def warm_peer() -> peer.Worker:
+        def warm_peer(collector: peer.Collector) -> peer.Worker:
             megabytes = arguments.heap or int(results.median("heap/smallest_mb") or heap.AMPLE_MB)
-            worker = peers.enter_context(peer.worker(WORK, megabytes))
+            worker = peers.enter_context(peer.worker(WORK, megabytes, collector))
             cost.warm_up(trial, worker)
             return worker
 
         for name, measure in chosen:
-            if failed or name not in ("cost", "latency"):
-                # An idle JVM still takes some of the cores, and a failure may leave a connector.
-                peers.close()
-                warm_peer.cache_clear()
+            # An idle JVM still takes some of the cores.
+            peers.close()
             print(name, flush=True)
             trial = Trial(WORK / name, arguments.runs, arguments.scale, source, warm_peer)
             trial.directory.mkdir(parents=True)

@@ -29,6 +29,9 @@ TYPES: dict[Kind, str] = {
 }
 FOR_THROUGHPUT = {"poll.interval.ms": "100", "producer.override.linger.ms": "20"}
 FOR_LATENCY = {"poll.interval.ms": "10", "producer.override.linger.ms": "0"}
+Collector = tuple[str, ...]
+LEAST_CPU: Collector = ("-XX:+UseSerialGC",)
+SHORTEST_PAUSES: Collector = ("-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
 CLASHING_JARS = r"jetty.*-9\.|lz4-1|logback|debezium-connector-(?!common|postgres)"
 
 
@@ -48,7 +51,7 @@ def peer_table(shape: Shape, rows: int) -> Iterator[Table]:
 
 
 class Worker:
-    def __init__(self, directory: Path, heap_mb: int) -> None:
+    def __init__(self, directory: Path, heap_mb: int, collector: Collector) -> None:
         self.name, self._port = f"connect_{secrets.token_hex(5)}", free_port()
         self.heap_mb = heap_mb
         settings = {
@@ -73,8 +76,7 @@ class Worker:
         cache = ROOT / ".cache"
         jars = [*cache.glob("jdbc-sink/jetty*.jar"), *sorted(cache.glob("connect/*.jar"))]
         path = ":".join(str(jar) for jar in jars if not re.match(CLASHING_JARS, jar.name))
-        # The serial collector spends the least CPU time, which is what is compared.
-        java = ["java", f"-Xms{heap_mb}m", f"-Xmx{heap_mb}m", "-XX:+UseSerialGC", "-cp", path]
+        java = ["java", f"-Xms{heap_mb}m", f"-Xmx{heap_mb}m", *collector, "-cp", path]
         java += ["-XX:+ExitOnOutOfMemoryError", "-Duser.timezone=UTC"]
         java += ["org.apache.kafka.connect.cli.ConnectDistributed", str(file)]
         self.process = Process(java, directory / self.name)
@@ -101,8 +103,8 @@ class Worker:
 
 
 @contextlib.contextmanager
-def worker(directory: Path, heap_mb: int) -> Iterator[Worker]:
-    started = Worker(directory, heap_mb)
+def worker(directory: Path, heap_mb: int, collector: Collector) -> Iterator[Worker]:
+    started = Worker(directory, heap_mb, collector)
     try:
         with started.process:
             started.insist("GET", "/health")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.peer import Worker
+from bench.peer import Collector, Worker
 from bench.rounds import Round
 from bench.source import Source
 
@@ -15,8 +15,8 @@ class Trial:
     runs: int
     scale: float
     source: Source
-    # The peer, started and warmed up by whichever section asks first.
-    peer: Callable[[], Worker]
+    # The peer, started and warmed up, until the section ends.
+    peer: Callable[[Collector], Worker]
     figures: dict[str, list[float]] = field(default_factory=dict)
 
     def sized(self, full: int, least: int = 10) -> int:

@@ -19,7 +19,7 @@ def warm_up(trial: Trial, worker: peer.Worker) -> None:
 
 
 def measure(trial: Trial) -> None:
-    rows, worker = trial.sized(ROWS), trial.peer()
+    rows, worker = trial.sized(ROWS), trial.peer(peer.LEAST_CPU)
     with (
         trial.source.table(ORDERS, EVERY_CHANGE, rows) as table,
         peer.peer_table(ORDERS, rows) as twin,

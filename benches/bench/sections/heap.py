@@ -13,7 +13,7 @@ SMALLER_MB = (1024, 512, 384, 256, 192, 128, 96)
 
 def speeds(trial: Trial, heap_mb: int) -> list[float]:
     rows = trial.sized(cost.ROWS)
-    with peer.worker(trial.directory, heap_mb) as worker:
+    with peer.worker(trial.directory, heap_mb, peer.LEAST_CPU) as worker:
         cost.warm_up(trial, worker)
         with peer.peer_table(ORDERS, rows) as table:
             runs = [rounds.peers(worker, table, rows) for _ in range(trial.runs)]

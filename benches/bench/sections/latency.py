@@ -23,7 +23,7 @@ LEAD_IN = 100
 
 
 def measure(trial: Trial) -> None:
-    worker = trial.peer()
+    worker = trial.peer(peer.SHORTEST_PAUSES)
     with (
         trial.source.table(ORDERS, EVERY_CHANGE, 1) as table,
         pipeline(trial.directory, trial.source, table.name) as ours,
