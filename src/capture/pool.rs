@@ -42,11 +42,20 @@ impl Pool {
 
     /// `None` if every session is in use.
     pub fn lease(self: &Arc<Self>, action: &'static str) -> Result<Option<Lease>> {
+        self.lease_or_log_in(action, true)
+    }
+
+    /// Unless it may log in, only a session that is open already.
+    pub fn lease_or_log_in(
+        self: &Arc<Self>,
+        action: &'static str,
+        may_log_in: bool,
+    ) -> Result<Option<Lease>> {
         let mut slots = self.slots();
         // The lock is held while connecting, so that a refused login is not tried side by side.
         let mut source = match slots.idle.pop() {
             Some(source) => source,
-            None if slots.unopened == 0 => return Ok(None),
+            None if slots.unopened == 0 || !may_log_in => return Ok(None),
             None => {
                 let unopened = std::mem::take(&mut slots.unopened);
                 let source = self.database.connect()?;
