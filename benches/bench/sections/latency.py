@@ -18,7 +18,8 @@ from bench.trial import Trial
 
 COMMITS = 1000
 COMMITS_PER_SECOND, ROWS_PER_COMMIT = 100, 10
-# Not timed: each side has been idle during the other's turn, and the target is for a steady flow.
+IDLE_SECONDS = 1
+# Timed apart, since the target is for a steady flow.
 LEAD_IN = 100
 
 
@@ -27,20 +28,23 @@ def measure(trial: Trial) -> None:
     with (
         trial.source.table(ORDERS, EVERY_CHANGE, 1) as table,
         pipeline(trial.directory, trial.source, table.name) as ours,
-        ours.start("run") as publisher,
         peer.peer_table(ORDERS, 1) as twin,
         peer.connector(worker, twin, peer.FOR_LATENCY) as connector,
     ):
-        ours.reader.skip(table.rows, publisher.check)
+        ours.catch_up("load", table.rows)
         connector.reader.skip(twin.rows, connector.check)
         commits = trial.sized(COMMITS)
-        # In turns, so that a slow spell of the machine falls on both. The first only warms up.
+        # In turns, so that a slow spell of the machine falls on both. Each is stopped during
+        # the other's, since they share the cores. The first turn only warms up.
         for run in range(trial.runs + 1):
-            before = trial.source.statements()
-            us = follow(commits, table, ours.reader, publisher, publisher.check)
-            sent = trial.source.statements() - before
-            us["statements_per_second"] = sent * COMMITS_PER_SECOND / (LEAD_IN + commits)
             them = follow(commits, twin, connector.reader, worker.process, connector.check)
+            connector.stop()
+            with ours.start("run") as publisher:
+                before = trial.source.statements()
+                us = follow(commits, table, ours.reader, publisher, publisher.check)
+                sent = trial.source.statements() - before
+            us["statements_per_second"] = sent * COMMITS_PER_SECOND / (LEAD_IN + commits)
+            connector.resume()
             for side, figures in [("ours", us), ("peer", them)] if run else []:
                 for name, sample in figures.items():
                     trial.note(f"{side}.{name}", sample)
@@ -49,6 +53,10 @@ def measure(trial: Trial) -> None:
 def follow(
     commits: int, table: Table, reader: Reader, process: Process, check: Callable[[], None]
 ) -> dict[str, float]:
+    # Once this row has arrived the side is running, and it then has time to fall idle.
+    table.insert(1)
+    reader.skip(1, check)
+    time.sleep(IDLE_SECONDS)
     cpu = process.cpu()
     with ThreadPoolExecutor(1) as thread:
         writing = thread.submit(write, table, LEAD_IN + commits)
