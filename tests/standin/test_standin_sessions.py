@@ -122,6 +122,13 @@ def test_a_repeated_query_sees_new_rows_new_columns_and_its_own_error(db, connec
     assert [reader.value(columns, db.table) for _ in range(3)] == [2] * 3
 
 
+def test_a_repeated_query_takes_its_new_binds(db):
+    db.script("CREATE TABLE {t} (v VARCHAR2(9)); INSERT INTO {t} VALUES ('a'); COMMIT")
+    db("SET TRANSACTION READ ONLY")
+    found = "SELECT INSTR(:1, v) FROM {t}"
+    assert [db.value(found, text) for text in ("a", "'a", "%s", "%%a")] == [1, 2, 0, 3]
+
+
 def test_an_array_of_binds_that_a_packet_cuts_between_rows_is_awaited():
     number = [(tns_consts.TNS_TYPE_NUMBER, 0, 22, b"")]
     # Run cursor 3 again, twice.

@@ -15,8 +15,8 @@ _PLANS_MAX = 64
 class Plan:
     # What seerdb describes a result by: the translated text, the original, and the parameters.
     source: tuple[str, str, dict[str, Any] | None]
-    # Text for PostgreSQL, with the parameters in it. Empty until the query is first repeated.
-    text: str = ""
+    # What runs it once it is prepared.
+    call: str = ""
 
 
 class Plans:
@@ -42,19 +42,23 @@ class Plans:
             self.clear()
         return self._plans.get(key)
 
-    def keep(self, key: Hashable, plan: Plan) -> None:
-        self._plans[key] = plan
+    def keep(self, key: Hashable, plan: Plan, values: list[object]) -> None:
+        """Unless seerdb changed the values, since others are then to take their places."""
+        if list((plan.source[2] or {}).values()) == values:
+            self._plans[key] = plan
 
-    def statements(self, plan: Plan, prepare: bool) -> list[str]:
+    def statements(self, plan: Plan, values: list[object], prepare: bool) -> list[str]:
         """What runs the plan, the query last. A plan from when a log was empty would scan it once
-        it is large, so only the dictionary's queries should be prepared."""
-        if plan.text:
-            return [plan.text]
-        plan.text = psycopg.ClientCursor(self._connection).mogrify(plan.source[0], plan.source[2])
+        it is large, so only the dictionary's queries should be prepared, with their values."""
+        if plan.call:
+            return [plan.call]
+        translated, _, names = plan.source
+        parameters = names and dict(zip(names, values, strict=True))
+        text = psycopg.ClientCursor(self._connection).mogrify(translated, parameters)
         if not prepare:
-            return [plan.text]
+            return [text]
         self._prepared += 1
         first = ["DEALLOCATE ALL"] * self._has_leftovers
-        first.append(f"PREPARE standin_{self._prepared} AS {plan.text}")
-        plan.text, self._has_leftovers = f"EXECUTE standin_{self._prepared}", False
-        return [*first, plan.text]
+        first.append(f"PREPARE standin_{self._prepared} AS {text}")
+        plan.call, self._has_leftovers = f"EXECUTE standin_{self._prepared}", False
+        return [*first, plan.call]

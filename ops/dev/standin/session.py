@@ -229,21 +229,22 @@ class Session(postgres.PostgresBackend):
         in_view = self._read_only and ddl.clock.quiet_since(self._snapshot_ddl)
         if (names_a_table and not in_view) or not all(isinstance(bind, str) for bind in binds):
             return self._query_anew(prepared, binds, names_a_table)
-        key = (prepared.text, *binds)
+        key = prepared.text if names_a_table else (prepared.text, *binds)
+        values = list(prepared.arrange(binds))
         if plan := self._plans.find(key):
-            if (result := self._query_again(plan, prepare=not names_a_table)) is not None:
+            statements = self._plans.statements(plan, values, prepare=not names_a_table)
+            if (result := self._query_again(plan, statements)) is not None:
                 return result
             self._plans.clear()
         result = self._query_anew(prepared, binds, names_a_table)
         # Unless seerdb has done more than run one query.
         if self._built and self._built[0] is result and len(self._built[1]) == 3:
-            self._plans.keep(key, Plan(self._built[1]))
+            self._plans.keep(key, Plan(self._built[1]), values)
         self._built = None
         return result
 
-    def _query_again(self, plan: Plan, prepare: bool) -> Result | None:
+    def _query_again(self, plan: Plan, statements: list[str]) -> Result | None:
         """None after an error or DDL, which the long way then words as Oracle does."""
-        statements = self._plans.statements(plan, prepare)
         is_idle = self._conn.info.transaction_status == TransactionStatus.IDLE
         try:
             if is_idle:
