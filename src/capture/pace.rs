@@ -14,16 +14,18 @@ pub struct Pace {
 impl Pace {
     /// Notes a poll, and gives the least time from it to the next.
     pub fn after(&mut self, found_changes: bool, poll_interval: Duration) -> Duration {
-        self.is_quiet = !found_changes;
         let next = match found_changes {
             true => self.interval / 2,
             false => self.interval * 2,
         };
-        self.interval = next.min(IDLE_INTERVAL).max(poll_interval);
-        self.interval
+        // Halving goes on below what is allowed, so that a gap in a steady flow slows nothing.
+        let busy = poll_interval.min(IDLE_INTERVAL);
+        self.interval = next.clamp(busy / 4, IDLE_INTERVAL);
+        self.is_quiet = !found_changes && self.interval >= busy;
+        self.interval.max(poll_interval)
     }
 
-    /// Whether the last poll found nothing.
+    /// Whether the next poll will likely find nothing.
     pub fn is_quiet(&self) -> bool {
         self.is_quiet
     }
@@ -41,11 +43,17 @@ mod tests {
 
     #[test]
     fn a_lull_slows_polls_to_a_limit_and_changes_speed_them_up_again() {
-        let finds = [[false; 7], [true; 7]].concat();
+        let finds = [&[false; 9][..], &[true; 5]].concat();
         assert_eq!(
             intervals(10, &finds),
-            [10, 20, 40, 80, 160, 300, 300, 150, 75, 37, 18, 10, 10, 10]
+            [10, 10, 10, 20, 40, 80, 160, 300, 300, 150, 75, 37, 18, 10]
         );
         assert_eq!(intervals(5000, &finds), [5000; 14]);
+    }
+
+    #[test]
+    fn two_empty_polls_in_a_steady_flow_slow_nothing() {
+        let finds = [true, false, false, true, true].repeat(3);
+        assert_eq!(intervals(10, &finds), [10; 15]);
     }
 }
