@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use highwater::capture::{
-    Claim, Connect, Inspection, LogHandle, LogRead, LogRow, LogRows, Logs, Probe, Rows, Scan,
-    Source, Subscriber,
+    Claim, Connect, Inspection, LeftOut, LogHandle, LogRead, LogRow, LogRows, Logs, Probe, Rows,
+    Scan, Source, Subscriber,
 };
 use highwater::config::TableConfig;
 use highwater::model::{
@@ -208,7 +208,7 @@ impl Source for Memory {
         }
     }
 
-    fn count(&mut self, _: &Table, _: Option<Stamp>) -> Result<i64> {
+    fn count(&mut self, _: &Table, _: &LeftOut) -> Result<i64> {
         Ok(self.rows as i64)
     }
 
@@ -222,7 +222,7 @@ impl Logs for Memory {
         Ok(Vec::new())
     }
 
-    fn read_log(&mut self, _: &Table, _: Option<Stamp>, _: LogRead) -> Result<Box<dyn LogRows>> {
+    fn read_log(&mut self, _: &Table, _: &LeftOut, _: LogRead) -> Result<Box<dyn LogRows>> {
         Ok(Box::new(Nothing))
     }
 

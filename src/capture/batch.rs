@@ -16,9 +16,15 @@ pub struct Batch {
     pub marks: Vec<Mark>,
     /// The SCN of the read that it comes from.
     pub scn: Scn,
-    pub releases: Vec<Release>,
-    /// Called after the commit and the releases. Never called if the commit's outcome is unknown.
-    pub done: Box<dyn FnOnce(Outcome) + Send>,
+    /// Never called if the commit's outcome is unknown.
+    pub done: Box<dyn FnOnce(Number) + Send>,
+    pub releases: Option<Releases>,
+}
+
+pub struct Releases {
+    pub logs: Vec<Release>,
+    /// Called after the batch's own `done`, with the same number.
+    pub done: Box<dyn FnOnce(Number, Vec<Released>) + Send>,
 }
 
 /// Names a receipt within one start of a lane.
@@ -35,13 +41,9 @@ pub struct Release {
 
 pub struct Released {
     pub table: usize,
-    /// How many rows of each receipt were deleted.
-    pub deleted: Result<Vec<(ReceiptId, u64)>>,
-}
-
-pub struct Outcome {
-    pub number: Number,
-    pub released: Vec<Released>,
+    pub receipts: Vec<ReceiptId>,
+    /// How many rows of each were deleted.
+    pub deleted: Result<Vec<u64>>,
 }
 
 pub(super) fn is_full(cx: &super::Context, events: &Events) -> bool {

@@ -18,7 +18,7 @@ mod tracked;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-pub use batch::{Batch, Outcome, ReceiptId, Release, Released};
+pub use batch::{Batch, ReceiptId, Release, Released, Releases};
 pub use board::{Board, LaneStatus, TableStatus};
 pub use comparison::Comparison;
 pub use feed::{FeedRow, FeedRows, Feeds, Lag, Window};
@@ -28,8 +28,8 @@ pub use opening::open_encoder;
 pub use pool::{Lease, Pool};
 pub use rowscn::{ScanPoller, ensure_unique};
 pub use source::{
-    Claim, Connect, Dml, Inspection, LogHandle, LogRead, LogRow, LogRows, Logs, Probe, Rows, Scan,
-    Scans, Source, Subscriber,
+    Claim, Connect, Dml, Inspection, LeftOut, LogHandle, LogRead, LogRow, LogRows, Logs, Probe,
+    Rows, Scan, Scans, Source, Subscriber,
 };
 pub use task::{Job, Mailbox, Step, Task, Worker};
 pub use tracked::Tracked;

@@ -80,8 +80,9 @@ pub trait Source: Send {
     ) -> Result<bool>;
     /// Rows hold the table's columns, and, if it is captured by scans, the database's hash of the key.
     fn scan(&mut self, table: &Table, scan: Scan) -> Result<Box<dyn Rows>>;
-    /// The table's rows. For a table with a log, as they were before the changes now in the log.
-    fn count(&mut self, table: &Table, after: Option<Stamp>) -> Result<i64>;
+    /// The table's rows. For a table with a log, as they were before the changes now in the log
+    /// that are not left out.
+    fn count(&mut self, table: &Table, left_out: &LeftOut) -> Result<i64>;
     /// The rows in the table's log, counted up to `cap`, or `None` if it has no log. It goes by
     /// name, since a stopped table may be one that cannot be described.
     fn backlog(
@@ -113,11 +114,10 @@ pub trait Source: Send {
 pub trait Logs {
     /// The places of those logs that hold rows not yet known.
     fn busy_logs(&mut self, probes: &[Probe]) -> Result<Vec<usize>>;
-    /// Here and below, `after` leaves out the rows of a shared log that are stamped up to it.
     fn read_log(
         &mut self,
         table: &Table,
-        after: Option<Stamp>,
+        left_out: &LeftOut,
         read: LogRead,
     ) -> Result<Box<dyn LogRows>>;
     /// The lowest sequence, from `from` on, of a key change onto a key that the same transaction
@@ -184,9 +184,31 @@ pub struct Subscriber {
     pub refreshed: Stamp,
 }
 
+/// Published rows, which a query takes to be no longer in their log.
+#[derive(Clone, Debug, Default)]
+pub struct LeftOut {
+    /// In a shared log, those stamped up to this.
+    pub stamped: Option<Stamp>,
+    /// In an own log, all rows of these.
+    pub transactions: Vec<Xid>,
+}
+
+impl LeftOut {
+    /// As text, with 20 digits and a separator each, they fit a bind of 4,000 bytes.
+    pub const TRANSACTIONS_MAX: usize = 190;
+
+    pub fn stamped(stamped: Option<Stamp>) -> Self {
+        let transactions = Vec::new();
+        Self {
+            stamped,
+            transactions,
+        }
+    }
+}
+
 pub struct Probe<'a> {
     pub table: &'a Table,
-    pub after: Option<Stamp>,
+    pub left_out: &'a LeftOut,
     /// How many rows the log is known to hold.
     pub known_rows: u64,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::releaser::Committed;
-use crate::capture::{Batch, Context, Mailbox, Outcome, Step, Task};
+use crate::capture::{Context, Mailbox, Step, Task};
 use crate::event::{Events, Origin};
 use crate::kafka::{Mark, Producer, Record, history_topic, watermark_topic};
 use crate::model::{Fault, LaneMark, Number, Result};
@@ -67,6 +67,13 @@ impl Committer {
     }
 }
 
+/// A lane has one committer for as long as it runs.
+impl Drop for Committer {
+    fn drop(&mut self) {
+        self.cx.sessions.close();
+    }
+}
+
 impl Task for Committer {
     fn stage(&self) -> &'static str {
         "commit"
@@ -76,18 +83,14 @@ impl Task for Committer {
         let Some(batch) = self.cx.batches.take() else {
             return Ok(Step::Idle(None));
         };
-        let Batch { releases, done, .. } = batch;
         self.lane.scn = self.lane.scn.max(batch.scn);
         let number = self.commit(&batch.events, batch.marks)?;
-        if releases.is_empty() {
-            let released = Vec::new();
-            done(Outcome { number, released });
-        } else {
+        (batch.done)(number);
+        if let Some(releases) = batch.releases {
             self.committed.send(Committed {
                 number,
                 scn: self.lane.scn,
                 releases,
-                done,
             });
         }
         Ok(Step::Busy)

@@ -66,8 +66,8 @@ impl Requests {
             events: Vec::new(),
             marks: vec![Mark::Report(request.table, report)],
             scn: Scn(0),
-            releases: Vec::new(),
             done: Box::new(drop),
+            releases: None,
         });
     }
 }

@@ -3,15 +3,14 @@
 //! Kafka's fence does not reach the database, so an instance that was paused may still release.
 //! That is harmless: it can name only rows that a committed receipt covers.
 
-use crate::capture::{Context, Lease, Mailbox, Outcome, Release, Released, Step, Task};
+use crate::capture::{Context, Lease, Mailbox, Released, Releases, Step, Task};
 use crate::model::{Number, Result, Scn};
 
 /// Made only by the committer, after Kafka has confirmed `number`.
 pub struct Committed {
     pub number: Number,
     pub scn: Scn,
-    pub releases: Vec<Release>,
-    pub done: Box<dyn FnOnce(Outcome) + Send>,
+    pub releases: Releases,
 }
 
 pub struct Releaser {
@@ -30,7 +29,7 @@ impl Task for Releaser {
             return Ok(Step::Idle(None));
         };
         let (number, mut released) = (committed.number, Vec::new());
-        for release in &committed.releases {
+        for release in &committed.releases.logs {
             let table = &release.encoder.table;
             let claim = self.cx.claim(&table.name, number);
             let groups = release.groups.iter();
@@ -41,14 +40,15 @@ impl Task for Releaser {
                 .release(table, &claim, committed.scn, &rows)
             {
                 Err(fault) if !fault.is_local() => return Err(fault),
-                deleted => deleted.map(|counts| groups.map(|group| group.0).zip(counts).collect()),
+                deleted => deleted,
             };
             released.push(Released {
                 table: release.table,
+                receipts: groups.map(|group| group.0).collect(),
                 deleted,
             });
         }
-        (committed.done)(Outcome { number, released });
+        (committed.releases.done)(number, released);
         Ok(Step::Busy)
     }
 

@@ -1,8 +1,8 @@
 //! Sends each query that `run` will send about a table, so that the server can object now.
 
-use crate::capture::{LogRead, Probe, Scan, Source, Window};
+use crate::capture::{LeftOut, LogRead, Probe, Scan, Source, Window};
 use crate::event::{Encoder, Image};
-use crate::model::{Bound, Family, Fault, KeyRange, Result, Scn, Stamp, Table};
+use crate::model::{Bound, Family, Fault, KeyRange, Result, Scn, Stamp, Table, Xid};
 
 /// Reads one row, encodes it if there is an encoder, and gives its key.
 pub fn sample(
@@ -29,14 +29,18 @@ pub fn try_queries(source: &mut dyn Source, table: &Table, key: Option<Bound>) -
     let mut note = |what: &str, outcome: Result<()>| {
         faults.extend(outcome.err().map(|f| f.about(format!("cannot {what}"))));
     };
-    let after = table.has_shared_log().then(Stamp::default);
+    let is_shared = table.has_shared_log();
+    let left_out = &LeftOut {
+        stamped: is_shared.then(Stamp::default),
+        transactions: vec![Xid(1); usize::from(!is_shared)],
+    };
     // A LONG may not stand in a subquery, which is what makes a query hollow.
     let mut columns = table.columns.iter();
     let whole_rows = !columns.any(|c| c.family == Family::Lob && c.declared.starts_with("LONG"));
     note("begin a read-only transaction", source.open_view());
     let split = source.split(table, key.as_ref(), 2);
     note("split it by key", split.map(drop));
-    note("count it", source.count(table, after).map(drop));
+    note("count it", source.count(table, left_out).map(drop));
     if whole_rows {
         let range = KeyRange {
             after: key.clone(),
@@ -48,8 +52,8 @@ pub fn try_queries(source: &mut dyn Source, table: &Table, key: Option<Bound>) -
     if let Some(log) = &table.log {
         let probe = Probe {
             table,
-            after,
-            known_rows: u64::from(after.is_some()),
+            left_out,
+            known_rows: u64::from(is_shared),
         };
         note(
             "poll its log",
@@ -68,7 +72,7 @@ pub fn try_queries(source: &mut dyn Source, table: &Table, key: Option<Bound>) -
         for read in reads.into_iter().flatten() {
             let rows = source
                 .logs()
-                .and_then(|logs| logs.read_log(table, after, read));
+                .and_then(|logs| logs.read_log(table, left_out, read));
             note("read its log", rows.and_then(|mut r| r.next().map(drop)));
         }
         if log.replayable {

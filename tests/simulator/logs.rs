@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use highwater::capture::{
-    Claim, Dml, LogHandle, LogRead, LogRow, LogRows, Logs, Probe, Subscriber,
+    Claim, Dml, LeftOut, LogHandle, LogRead, LogRow, LogRows, Logs, Probe, Subscriber,
 };
 use highwater::model::{Cell, Fault, FaultKind, ReadOrder, Result, Scn, Stamp, Table, TableName};
 
@@ -16,8 +16,9 @@ impl Logs for Session {
     fn busy_logs(&mut self, probes: &[Probe]) -> Result<Vec<usize>> {
         let world = self.world.call()?;
         let tables = self.view.as_ref().unwrap_or(&world.database.tables);
-        let rows =
-            |probe: &Probe| visible(&tables[place(&probe.table.name)], probe.after).count() as u64;
+        let rows = |probe: &Probe| {
+            visible(&tables[place(&probe.table.name)], probe.left_out).count() as u64
+        };
         Ok((0..probes.len())
             .filter(|&p| rows(&probes[p]) != probes[p].known_rows)
             .collect())
@@ -26,11 +27,14 @@ impl Logs for Session {
     fn read_log(
         &mut self,
         table: &Table,
-        after: Option<Stamp>,
+        left_out: &LeftOut,
         read: LogRead,
     ) -> Result<Box<dyn LogRows>> {
         let (mut world, committed) = self.see(&table.name)?;
-        let mut rows: Vec<_> = visible(&committed, after).cloned().collect();
+        let mut rows: Vec<_> = visible(&committed, left_out).cloned().collect();
+        if left_out.stamped.is_none() && rows.len() < committed.log.len() {
+            world.count("poll beside gathered rows");
+        }
         if world.plan.defect == Some(Defect::SequenceCursor) {
             rows.retain(|logged| logged.sequence > world.kafka.highest_sequence_read);
         }
@@ -75,7 +79,7 @@ impl Logs for Session {
             rows: Cursor::new(&self.world, rows.collect()),
             has_sequence: table.log.as_ref().unwrap().has_sequence,
             with_hash,
-            shared: after.is_some(),
+            shared: left_out.stamped.is_some(),
         }))
     }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, MutexGuard};
 
-use highwater::capture::{Connect, Dml, Feeds, Inspection, Logs, Rows, Scan, Scans, Source};
+use highwater::capture::{
+    Connect, Dml, Feeds, Inspection, LeftOut, Logs, Rows, Scan, Scans, Source,
+};
 use highwater::config::TableConfig;
 use highwater::model::{
     Bound, Capture, Cell, Column, Database, Family, Fault, FaultKind, Feed, KeyRange, Kind, Log,
@@ -73,11 +75,14 @@ fn bound(bound: Option<&Bound>) -> Option<i64> {
     bound.map(|bound| bound[0].parse().unwrap())
 }
 
-pub fn visible(committed: &Committed, after: Option<Stamp>) -> impl Iterator<Item = &Logged> {
-    committed
-        .log
-        .iter()
-        .filter(move |logged| Some(logged.stamp) > after)
+pub fn visible<'a>(
+    committed: &'a Committed,
+    left_out: &'a LeftOut,
+) -> impl Iterator<Item = &'a Logged> {
+    assert!(left_out.transactions.len() <= LeftOut::TRANSACTIONS_MAX);
+    committed.log.iter().filter(|logged| {
+        Some(logged.stamp) > left_out.stamped && !left_out.transactions.contains(&logged.xid)
+    })
 }
 
 impl Session {
@@ -266,10 +271,10 @@ impl Source for Session {
         Ok(Box::new(Cursor::new(&self.world, rows.collect())))
     }
 
-    fn count(&mut self, table: &Table, after: Option<Stamp>) -> Result<i64> {
+    fn count(&mut self, table: &Table, left_out: &LeftOut) -> Result<i64> {
         let committed = self.see(&table.name)?.1;
         let count = |dml| {
-            visible(&committed, after)
+            visible(&committed, left_out)
                 .filter(|logged| logged.dml == dml)
                 .count() as i64
         };
@@ -287,7 +292,9 @@ impl Source for Session {
         cap: u64,
     ) -> Result<Option<u64>> {
         let (_world, committed) = self.see(table)?;
-        Ok(Some(cap.min(visible(&committed, after).count() as u64)))
+        Ok(Some(cap.min(
+            visible(&committed, &LeftOut::stamped(after)).count() as u64,
+        )))
     }
 
     fn logs(&mut self) -> Result<&mut dyn Logs> {

@@ -14,7 +14,7 @@ use crate::plan::Plan;
 pub type Counts = BTreeMap<&'static str, u64>;
 
 /// A run of many seeds must meet each of these, or it has stopped testing something.
-pub const HAZARDS: [&str; 22] = [
+pub const HAZARDS: [&str; 23] = [
     "added column",
     "altered table",
     "clean-up of a feed",
@@ -31,6 +31,7 @@ pub const HAZARDS: [&str; 22] = [
     "log rows moved",
     "lost index",
     "moved table",
+    "poll beside gathered rows",
     "replay",
     "subscriber on an own log",
     "truncate",

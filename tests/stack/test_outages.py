@@ -8,12 +8,12 @@ from harness.database import row
 from harness.instances import owner_and_standby
 from harness.promises import assert_kept, history
 from harness.services import stopped
+from harness.standin import END_OF_CHANNEL
 from harness.waiting import assert_lasts
 
 pytestmark = [pytest.mark.local, pytest.mark.exclusive]
 
 OUTAGE = int(os.environ.get("HIGHWATER_OUTAGE_SECONDS", 600))
-END_OF_CHANNEL = 3113
 
 
 def publish(db, table, publisher, key):

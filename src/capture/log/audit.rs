@@ -2,7 +2,8 @@
 //!
 //! A table's rows, less the inserts and plus the deletes that its log has ever held, are constant
 //! while all its changes are logged. The count's view is opened while the published rows in the
-//! log are known, so each log row counts once: in the view, or in the watermark's balance.
+//! log are known or left out, so each log row counts once: in the view, or in the watermark's
+//! balance.
 
 use std::time::Duration;
 
@@ -51,21 +52,21 @@ impl Auditor {
         due.filter(|_| !self.running)
     }
 
-    /// Must be called between polls, with no release under way. False if no session is free.
+    /// Must be called between polls. False if no session is free.
     pub fn start(&mut self, outbox: &Outbox, place: usize, table: &LogTable) -> Result<bool> {
         let Some(encoder) = table.tracked.encoder().cloned() else {
             return Ok(false);
         };
-        let Some(mut session) = outbox.cx.sessions.lease("audit")? else {
+        let Some(mut session) = outbox.cx.sessions.lease_paced("audit", outbox.cx.now())? else {
             return Ok(false);
         };
         session.open_view()?;
-        let (clock, after) = (outbox.cx.services.clock.clone(), table.after());
+        let (clock, left_out) = (outbox.cx.services.clock.clone(), table.left_out());
         let balance = table.tracked.mark.balance - table.window.unwrap_or_default().balance;
         let (mail, generation) = (outbox.mail.clone(), table.tracked.generation);
         outbox.cx.jobs.send(Box::new(move || {
             let began = clock.now();
-            let count = session.count(&encoder.table, after);
+            let count = session.count(&encoder.table, &left_out);
             mail.send(Mail::Counted {
                 table: place,
                 generation,

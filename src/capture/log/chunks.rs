@@ -7,7 +7,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -17,8 +16,6 @@ use crate::capture::{Context, Source};
 use crate::event::{Change, Encoder, Events, Image, Op};
 use crate::model::{Bound, KeyRange, Position, Result};
 
-/// A login over TLS can cost as much as 25,000 rows, so only a long load opens every session.
-const LOGIN_PAUSE: Duration = Duration::from_secs(1);
 /// A chunk beside which the stream read more keys than this is read again.
 const STREAMED_KEYS_MAX: usize = 200_000;
 
@@ -36,7 +33,6 @@ pub struct Chunks {
     slots: Vec<Slot>,
     /// The last range is short enough to need no splitting.
     tail_is_short: bool,
-    next_login: Duration,
     reads: u64,
 }
 
@@ -69,7 +65,6 @@ impl Chunks {
         Self {
             slots: ranges.iter().cloned().map(Slot::new).collect(),
             tail_is_short: false,
-            next_login: Duration::ZERO,
             reads: 0,
         }
     }
@@ -121,13 +116,9 @@ impl Chunks {
         let Some(slot) = self.slots.iter_mut().find(free) else {
             return Ok(false);
         };
-        let may_log_in = outbox.cx.now() >= self.next_login;
-        let Some(session) = outbox.cx.sessions.lease_or_log_in("load", may_log_in)? else {
+        let Some(session) = outbox.cx.sessions.lease_paced("load", outbox.cx.now())? else {
             return Ok(false);
         };
-        if may_log_in {
-            self.next_login = outbox.cx.now() + LOGIN_PAUSE;
-        }
         let (cx, encoder, range) = (outbox.cx.clone(), encoder.clone(), slot.range.clone());
         if range.through.is_none() && !self.tail_is_short {
             slot.state = State::Splitting;

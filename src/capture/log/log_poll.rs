@@ -8,7 +8,7 @@ use super::receipts::{Cover, Filter};
 use super::section::Section;
 use super::{LogTable, Window};
 use crate::capture::batch::BATCH_BYTES;
-use crate::capture::{Context, LogRead, LogRows, Probe, Source};
+use crate::capture::{Context, LeftOut, LogRead, LogRows, Probe, Source};
 use crate::event::{Events, Reading};
 use crate::model::{Backlog, ReadOrder, Result, Stamps};
 
@@ -24,6 +24,7 @@ pub struct LogPoll {
 
 struct Log {
     filter: Filter,
+    left_out: LeftOut,
     stamps: Option<Stamps>,
     /// For a shared log: its rows as last seen, and then as this poll counts them.
     window: Option<Window>,
@@ -56,6 +57,7 @@ impl LogPoll {
         let logs = roll.members.iter().map(|m| &tables[m.table]);
         let logs = logs.map(|table| Log {
             filter: table.receipts.filter(table.tracked.mark.stamps),
+            left_out: table.left_out(),
             stamps: table.tracked.mark.stamps,
             // Under a clock set back, rows can leave a shared log's window as others enter it. A
             // chunk must not overtake those, so beside a load an unchanged count proves nothing.
@@ -90,7 +92,7 @@ impl LogPoll {
         let members = self.roll.members.iter().zip(&self.logs);
         let probes = members.map(|(member, log)| Probe {
             table: &member.encoder.table,
-            after: log.stamps.map(|stamps| stamps.published),
+            left_out: &log.left_out,
             known_rows: log.stamps.and(log.window).map_or(0, |window| window.rows),
         });
         match source.logs()?.busy_logs(&probes.collect::<Vec<_>>()) {
@@ -114,7 +116,9 @@ impl LogPoll {
         net: Option<(Backlog, Option<i64>)>,
     ) -> Result<Cursor> {
         let encoder = &self.roll.members[member].encoder;
-        let Log { filter, stamps, .. } = &self.logs[member];
+        let Log {
+            filter, left_out, ..
+        } = &self.logs[member];
         let (read, reader, order) = match net {
             None => (
                 LogRead::BySequence {
@@ -131,9 +135,7 @@ impl LogPoll {
         };
         Ok(Cursor {
             member,
-            rows: source
-                .logs()?
-                .read_log(&encoder.table, stamps.map(|s| s.published), read)?,
+            rows: source.logs()?.read_log(&encoder.table, left_out, read)?,
             reader,
             section: self.section(member, order),
             covered: Covered::new(),
@@ -204,7 +206,10 @@ impl LogPoll {
             Reader::Net(reader) => reader.close(&mut cursor.section).map(|()| None)?,
         };
         // A second read meets rows twice, so it cannot count them.
-        self.logs[cursor.member].window.take_if(|_| rest.is_some());
+        let window = &mut self.logs[cursor.member].window;
+        window.take_if(|_| rest.is_some());
+        let covered = cursor.section.tally.rows as u64;
+        cursor.section.is_whole = window.is_some_and(|window| window.rows == covered);
         self.roll.sections.push(cursor.section);
         rest.map(|from| self.open(source, cursor.member, Some((Backlog::Trusted, from))))
             .transpose()

@@ -8,13 +8,14 @@
 //!   and its receipt has committed.
 //! * Nothing is repeated: a receipt is kept until all its rows are known to be gone, and a poll
 //!   filters by the receipts that existed when it began.
-//! * A poll begins only when the batches of the one before are committed and released, so one
-//!   table's events reach the committer in the order in which their states were read.
+//! * Polls follow one another and the committer is a queue, so one table's events are published in
+//!   the order in which their states were read.
 
 mod audit;
 mod chunks;
 mod every_change;
 mod feed_poll;
+mod gathering;
 mod log_poll;
 mod net_change;
 mod outbox;
@@ -28,19 +29,20 @@ mod watch;
 
 pub use poller::LogPoller;
 
-use super::Tracked;
+use super::{LeftOut, Tracked};
 use receipts::Receipts;
 use reconcile::Reconcile;
 
 struct LogTable {
     tracked: Tracked,
     receipts: Receipts,
+    gathering: gathering::Gathering,
     /// A first load, repair or verification under way.
     reconcile: Option<Reconcile>,
     /// The last poll such that all that was committed before it began is published.
     polled: u64,
     feed: feed_poll::Progress,
-    /// The published rows in the log, as of that poll: those of a shared log that it still reads.
+    /// The published rows in the log that are not left out, as of that poll: only a shared log's.
     /// `None` if that is not known.
     window: Option<Window>,
     subscription: subscription::Subscription,
@@ -60,14 +62,16 @@ impl LogTable {
         self.tracked.mark.stamps.is_some()
     }
 
-    /// Where reading a shared log starts.
-    fn after(&self) -> Option<crate::model::Stamp> {
-        self.tracked.mark.stamps.map(|stamps| stamps.published)
+    fn left_out(&self) -> LeftOut {
+        LeftOut {
+            stamped: self.tracked.mark.stamps.map(|stamps| stamps.published),
+            transactions: self.receipts.left_out().collect(),
+        }
     }
 
-    /// Open and polled, with nothing left to release.
+    /// Open and polled, with nothing to release but what is left out.
     fn is_current(&self) -> bool {
-        let released = self.is_shared() || self.receipts.is_empty();
+        let released = self.is_shared() || self.receipts.are_all_left_out();
         self.tracked.encoder().is_some() && self.polled > 0 && released
     }
 }

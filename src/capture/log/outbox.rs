@@ -1,6 +1,6 @@
 //! The log poller's mail: batches on their way out, and what comes back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,19 +9,18 @@ use super::chunks::Chunk;
 use super::section::Section;
 use crate::capture::sighting::Look;
 use crate::capture::{
-    Batch, Comparison, Context, Lease, LogHandle, Mailbox, Outcome, ReceiptId, Release, Source,
+    Batch, Comparison, Context, Lease, LogHandle, Mailbox, ReceiptId, Release, Released, Releases,
+    Source,
 };
 use crate::event::{Encoder, Events};
-use crate::model::{Bound, ReadOrder, Result, Scn};
+use crate::model::{Bound, Number, ReadOrder, Result, Scn};
 
 /// One being committed, one being released, and one waiting.
 const BATCHES_MAX: usize = 3;
 
 pub enum Mail {
-    Committed {
-        outcome: Outcome,
-        released: bool,
-    },
+    Committed(Number),
+    Released(Number, Vec<Released>),
     Counted {
         table: usize,
         generation: u64,
@@ -49,32 +48,82 @@ pub type Covered = BTreeMap<ReceiptId, (ReadOrder, Vec<LogHandle>)>;
 pub struct Outbox {
     pub cx: Arc<Context>,
     pub mail: Mailbox<Mail>,
-    /// Batches not yet heard of.
-    pub batches: usize,
-    /// Those of them that release log rows.
-    pub releasing: usize,
+    /// Oldest first, which is the order of commits, and of releases.
+    under_way: VecDeque<Sent>,
+}
+
+struct Sent {
+    is_committed: bool,
+    releases: bool,
+    wait: Wait,
+}
+
+/// What of a batch the next poll waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wait {
+    Nothing,
+    /// Polling sooner would only queue older states, in more transactions.
+    Commit,
+    /// The poll would read its rows again.
+    Release,
 }
 
 impl Outbox {
+    pub fn new(cx: Arc<Context>) -> Self {
+        Self {
+            cx,
+            mail: Mailbox::default(),
+            under_way: VecDeque::new(),
+        }
+    }
+
     pub fn is_full(&self) -> bool {
-        self.batches >= BATCHES_MAX
+        self.under_way.len() >= BATCHES_MAX
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.under_way.is_empty()
+    }
+
+    pub fn is_committed(&self) -> bool {
+        self.under_way.iter().all(|sent| sent.is_committed)
+    }
+
+    pub fn holds_polls(&self) -> bool {
+        self.under_way.iter().any(|sent| match sent.wait {
+            Wait::Nothing => false,
+            Wait::Commit => !sent.is_committed,
+            Wait::Release => true,
+        })
+    }
+
+    pub fn receive(&mut self) -> Option<Mail> {
+        let mail = self.mail.take()?;
+        for sent in &mut self.under_way {
+            match mail {
+                Mail::Committed(_) if !sent.is_committed => sent.is_committed = true,
+                Mail::Released(..) if sent.releases => sent.releases = false,
+                _ => continue,
+            }
+            break;
+        }
+        self.under_way
+            .retain(|sent| !sent.is_committed || sent.releases);
+        Some(mail)
     }
 
     /// Sends what a poll has read. Watermarks change only here, as their events leave, so a poll
     /// can be abandoned at any point.
     pub fn send_sections(&mut self, tables: &mut [LogTable], sections: Vec<Section>) -> Result<()> {
-        let (mut events, mut releases) = (Vec::new(), Vec::<Release>::new());
+        let (mut events, mut releases) = (Vec::new(), Vec::new());
         let mut scn = Scn(0);
         for mut section in sections
             .into_iter()
             .filter(|s| s.tally.rows > 0 || s.position.is_some())
         {
             let table = &mut tables[section.table];
+            releases.extend(self.issue_receipt(table, &mut section));
             let stamps = &mut table.tracked.mark.stamps;
-            let deletes = Some(section.tally.rows as u64).filter(|_| stamps.is_none());
-            let id = section
-                .take_receipt()
-                .map(|r| table.receipts.issue(r, deletes));
             stamps.iter_mut().for_each(|stamps| section.advance(stamps));
             table.tracked.mark.position = section.position.take();
             table.tracked.mark.balance += section.tally.balance;
@@ -84,16 +133,41 @@ impl Outbox {
                 table.reconcile = None;
                 table.tracked.fail(&self.cx, fault)?;
             }
-            releases.extend(id.filter(|_| deletes.is_some()).map(|id| Release {
-                table: section.table,
-                encoder: section.events.encoder.clone(),
-                groups: vec![(id, section.order, section.handles)],
-            }));
             scn = section.events.reading.scn;
             events.push(section.events);
         }
-        self.send(tables, events, scn, releases);
+        let wait = match releases.is_empty() {
+            true => Wait::Commit,
+            false => Wait::Release,
+        };
+        let now = self.cx.now();
+        releases.extend(tables.iter_mut().enumerate().filter_map(|(place, t)| {
+            t.gathering
+                .release(&mut t.receipts, (place, &t.tracked), now)
+        }));
+        self.post(tables, events, scn, releases, wait);
         Ok(())
+    }
+
+    /// Gives the section's release, unless its rows are gathered or stay in a shared log.
+    fn issue_receipt(&self, table: &mut LogTable, section: &mut Section) -> Option<Release> {
+        let (receipt, rows) = (section.take_receipt()?, section.tally.rows);
+        if table.is_shared() {
+            table.receipts.issue(receipt, None);
+            return None;
+        }
+        let handles = std::mem::take(&mut section.handles);
+        let (receipts, gathering) = (&mut table.receipts, &mut table.gathering);
+        if section.is_whole && !self.cx.once && gathering.has_room(receipts, &receipt, rows) {
+            gathering.add(receipts, &table.tracked, receipt, handles);
+            return None;
+        }
+        let id = receipts.issue(receipt, Some(rows as u64));
+        Some(Release {
+            table: section.table,
+            encoder: section.events.encoder.clone(),
+            groups: vec![(id, section.order, handles)],
+        })
     }
 
     /// These go through the committer as well, so that a fenced instance releases nothing more.
@@ -109,35 +183,49 @@ impl Outbox {
                 .map(|(id, (order, rows))| (id, order, rows))
                 .collect(),
         };
-        self.send(&mut [], Vec::new(), Scn(0), vec![release]);
+        self.post(&mut [], Vec::new(), Scn(0), vec![release], Wait::Release);
+    }
+
+    /// Sends what does not come from a poll.
+    pub fn send(&mut self, tables: &mut [LogTable], events: Option<Events>) {
+        let scn = events.as_ref().map_or(Scn(0), |events| events.reading.scn);
+        let events = events.into_iter().collect();
+        self.post(tables, events, scn, Vec::new(), Wait::Nothing);
     }
 
     /// Sends the events with every watermark record that is out of date, if there is anything.
-    pub fn send(
+    fn post(
         &mut self,
         tables: &mut [LogTable],
         events: Vec<Events>,
         scn: Scn,
-        releases: Vec<Release>,
+        logs: Vec<Release>,
+        wait: Wait,
     ) {
         let mut marks = Vec::new();
         for table in tables {
             table.tracked.flush(&mut marks);
             table.receipts.flush(&table.tracked.config.name, &mut marks);
         }
-        let released = !releases.is_empty();
-        if marks.is_empty() && !released && events.iter().all(Events::is_empty) {
+        let releases = !logs.is_empty();
+        if marks.is_empty() && !releases && events.iter().all(Events::is_empty) {
             return;
         }
-        self.batches += 1;
-        self.releasing += usize::from(released);
-        let mail = self.mail.clone();
+        self.under_way.push_back(Sent {
+            is_committed: false,
+            releases,
+            wait,
+        });
+        let (committed, released) = (self.mail.clone(), self.mail.clone());
         self.cx.batches.send(Batch {
             events,
             marks,
             scn,
-            releases,
-            done: Box::new(move |outcome| mail.send(Mail::Committed { outcome, released })),
+            done: Box::new(move |number| committed.send(Mail::Committed(number))),
+            releases: releases.then(|| Releases {
+                logs,
+                done: Box::new(move |number, logs| released.send(Mail::Released(number, logs))),
+            }),
         });
     }
 

@@ -13,8 +13,8 @@ use super::reconcile::{Moment, Turn};
 use super::watch::Watch;
 use super::{LogTable, Receipts, Reconcile, subscription};
 use crate::capture::pace::Pace;
-use crate::capture::{Context, Lease, Mailbox, Outcome, Step, Task, Tracked, pool};
-use crate::model::{Capture, Number, Phase, Receipt, Request, Result, Scn};
+use crate::capture::{Context, Lease, Mailbox, Released, Step, Task, Tracked, pool};
+use crate::model::{Capture, Number, Phase, Receipt, Request, Result};
 
 /// Bounds the memory of all loads and repairs together.
 const CHUNKS_MAX: usize = 8;
@@ -32,9 +32,11 @@ pub struct LogPoller {
     polls_begun: u64,
     pace: Pace,
     poll_began: Duration,
+    /// The length of the last complete poll.
+    poll_took: Duration,
     /// When the next poll is due by the clock.
     next_poll: Duration,
-    /// Loads and repairs have had a turn since the last poll was released. An earlier turn does not
+    /// Loads and repairs have had a turn since the last poll's wait ended. An earlier turn does not
     /// count, since a comparison can begin only with no batch under way.
     reconciled: bool,
     watch: Watch,
@@ -53,6 +55,7 @@ impl LogPoller {
         let tables = tables.into_iter().map(|(tracked, receipts)| LogTable {
             tracked,
             receipts: Receipts::recover(receipts),
+            gathering: Default::default(),
             reconcile: None,
             polled: 0,
             feed: Default::default(),
@@ -64,18 +67,14 @@ impl LogPoller {
             poll: None,
             session,
             tables: tables.collect(),
-            outbox: Outbox {
-                cx: cx.clone(),
-                mail: Mailbox::default(),
-                batches: 0,
-                releasing: 0,
-            },
+            outbox: Outbox::new(cx.clone()),
             requests,
             auditor: Auditor::default(),
             committed,
             polls_begun: 0,
             pace: Pace::default(),
             poll_began: Duration::ZERO,
+            poll_took: Duration::MAX,
             next_poll: Duration::ZERO,
             reconciled: false,
             watch: Watch::new(&cx),
@@ -91,13 +90,10 @@ impl LogPoller {
                 table.tracked.enqueue(request);
             }
         }
-        while let Some(mail) = self.outbox.mail.take() {
+        while let Some(mail) = self.outbox.receive() {
             match mail {
-                Mail::Committed { outcome, released } => {
-                    self.outbox.batches -= 1;
-                    self.outbox.releasing -= usize::from(released);
-                    self.note_commit(outcome)?;
-                }
+                Mail::Committed(number) => self.committed = number,
+                Mail::Released(number, logs) => self.note_releases(number, logs)?,
                 Mail::Counted {
                     table,
                     generation,
@@ -123,16 +119,18 @@ impl LogPoller {
         Ok(())
     }
 
-    fn note_commit(&mut self, outcome: Outcome) -> Result<()> {
-        self.committed = self.committed.max(outcome.number);
-        for released in outcome.released {
+    fn note_releases(&mut self, number: Number, logs: Vec<Released>) -> Result<()> {
+        for released in logs {
             let table = &mut self.tables[released.table];
+            for &id in &released.receipts {
+                table.receipts.bring_in(id);
+            }
             match released.deleted {
                 Ok(deleted) => {
-                    for (id, rows) in deleted {
+                    for (&id, rows) in released.receipts.iter().zip(deleted) {
                         table.receipts.note_deleted(id, rows);
                     }
-                    table.tracked.mark.released = outcome.number;
+                    table.tracked.mark.released = number;
                     table.tracked.dirty = true;
                 }
                 Err(fault) => table.tracked.fail(&self.cx, fault)?,
@@ -182,7 +180,7 @@ impl LogPoller {
     /// time, since each holds a scratch index.
     fn plan_reconciles(&mut self) {
         for table in &mut self.tables {
-            if self.outbox.batches == 0 {
+            if self.outbox.is_committed() {
                 table.tracked.begin_replay(self.committed);
             }
             let generation = table.tracked.generation;
@@ -229,9 +227,7 @@ impl LogPoller {
             if let Some(events) = events.filter(|events| !events.is_empty()) {
                 table.tracked.mark.published = true;
                 table.tracked.dirty = true;
-                let scn = events.reading.scn;
-                self.outbox
-                    .send(&mut self.tables, vec![events], scn, Vec::new());
+                self.outbox.send(&mut self.tables, Some(events));
             }
             self.favourite = place + 1;
             return Ok(true);
@@ -254,7 +250,7 @@ impl LogPoller {
         }
         self.watch.step(session, &mut self.tables, &self.outbox)?;
         for table in &mut self.tables {
-            let committed = self.outbox.batches == 0 && !table.tracked.dirty;
+            let committed = self.outbox.is_committed() && !table.tracked.dirty;
             let tended = subscription::tend(&self.cx, &mut *self.session, table, committed);
             tended.or_else(|fault| table.tracked.fail(&self.cx, fault))?;
         }
@@ -265,11 +261,14 @@ impl LogPoller {
     /// database and gives loads their turn. Reading published rows again earns twice that.
     fn plan_poll(&mut self, met: Yield) {
         let (now, config) = (self.cx.now(), &self.cx.config);
-        let rests = match met.rereads {
-            0 => u32::from(!met.was_cut),
-            _ => 2,
+        let took = now - self.poll_began;
+        // One stalled poll has made events late already, and a rest as long would double that.
+        let usual = took.min(std::mem::replace(&mut self.poll_took, took));
+        let rested = match met.rereads {
+            0 if met.was_cut => now,
+            0 => now + usual,
+            _ => now + took * 2,
         };
-        let rested = now + (now - self.poll_began) * rests;
         let paced = self.poll_began + self.pace.after(met.found_rows, config.poll_interval);
         self.next_poll = rested.max(paced);
     }
@@ -340,7 +339,7 @@ impl LogPoller {
             && self.auditor.due(&self.cx, &self.tables).is_none()
     }
 
-    /// With no poll and no release under way.
+    /// With no poll under way, and nothing that the next must wait for.
     fn between_polls(&mut self) -> Result<Step> {
         self.tend()?;
         self.plan_reconciles();
@@ -356,12 +355,11 @@ impl LogPoller {
             t.tracked.is_urgent() || finishing && (t.tracked.dirty || t.receipts.is_dirty())
         };
         if self.tables.iter().any(unwritten) {
-            self.outbox
-                .send(&mut self.tables, Vec::new(), Scn(0), Vec::new());
+            self.outbox.send(&mut self.tables, None);
             return Ok(Step::Busy);
         }
         if finishing {
-            return Ok([Step::Idle(None), Step::Done][usize::from(self.outbox.batches == 0)]);
+            return Ok([Step::Idle(None), Step::Done][usize::from(self.outbox.is_empty())]);
         }
         let (now, due) = (self.cx.now(), self.poll_due());
         // Neither a long backlog nor a long load may keep the other from its turn.
@@ -404,7 +402,7 @@ impl Task for LogPoller {
             self.advance_poll(poll)?;
             return Ok(Step::Busy);
         }
-        if self.outbox.releasing == 0 {
+        if !self.outbox.holds_polls() {
             return self.between_polls();
         }
         self.plan_reconciles();

@@ -23,6 +23,8 @@ struct Held {
     slots: Vec<u32>,
     /// Its rows still in the log. Unknown after a restart, as the last owner may release some yet.
     remaining: Option<u64>,
+    /// Queries leave out its transactions, until its release is heard of.
+    is_left_out: bool,
 }
 
 /// The receipts as a poll found them when it began. One that is dropped meanwhile still covers
@@ -46,6 +48,7 @@ struct Known {
     id: ReceiptId,
     receipt: Arc<Receipt>,
     expected: Option<u64>,
+    is_left_out: bool,
     met: u64,
 }
 
@@ -64,13 +67,24 @@ impl Receipts {
             receipt: Arc::new(receipt),
             slots,
             remaining,
+            is_left_out: false,
         };
         self.held.insert(ReceiptId(self.issued), held);
         ReceiptId(self.issued)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.held.is_empty()
+    pub fn are_all_left_out(&self) -> bool {
+        self.held.values().all(|held| held.is_left_out)
+    }
+
+    pub fn left_out(&self) -> impl Iterator<Item = Xid> {
+        let held = self.held.values().filter(|held| held.is_left_out);
+        held.flat_map(|held| held.receipt.transactions.iter().copied())
+    }
+
+    pub fn transactions(&self, id: ReceiptId) -> usize {
+        let held = self.held.get(&id);
+        held.map_or(0, |held| held.receipt.transactions.len())
     }
 
     pub fn is_dirty(&self) -> bool {
@@ -97,9 +111,34 @@ impl Receipts {
         self.hold(receipt, slots, rows.filter(|_| !overlaps))
     }
 
-    fn discard(&mut self, id: ReceiptId) {
-        let slots = self.held.remove(&id).into_iter().flat_map(|h| h.slots);
-        self.unwritten.extend(slots.map(|slot| (slot, None)));
+    /// Issues a receipt that is left out, in place of an earlier one in the same order. Each has
+    /// all rows of its transactions, so the wider span covers no others. `rows` counts both's.
+    pub fn gather(
+        &mut self,
+        earlier: Option<ReceiptId>,
+        mut both: Receipt,
+        rows: u64,
+    ) -> ReceiptId {
+        if let Some(earlier) = earlier.and_then(|id| self.discard(id)) {
+            (both.first, both.last) = (both.first.min(earlier.first), both.last.max(earlier.last));
+            both.transactions.extend(&earlier.transactions);
+            both.transactions.sort_unstable();
+        }
+        let id = self.issue(both, Some(rows));
+        self.held.entry(id).and_modify(|h| h.is_left_out = true);
+        id
+    }
+
+    /// Has polls look for its rows.
+    pub fn bring_in(&mut self, id: ReceiptId) {
+        self.held.entry(id).and_modify(|h| h.is_left_out = false);
+    }
+
+    fn discard(&mut self, id: ReceiptId) -> Option<Arc<Receipt>> {
+        let Held { receipt, slots, .. } = self.held.remove(&id)?;
+        self.unwritten
+            .extend(slots.iter().map(|&slot| (slot, None)));
+        Some(receipt)
     }
 
     pub fn note_deleted(&mut self, id: ReceiptId, rows: u64) {
@@ -116,6 +155,7 @@ impl Receipts {
             id,
             receipt: held.receipt.clone(),
             expected: held.remaining,
+            is_left_out: held.is_left_out,
             met: 0,
         });
         Filter {
@@ -128,7 +168,7 @@ impl Receipts {
     /// Learns from a complete poll. True if rows have gone that nobody here deleted.
     pub fn settle(&mut self, filter: Filter) -> bool {
         let mut vanished = false;
-        for known in filter.known {
+        for known in filter.known.iter().filter(|known| !known.is_left_out) {
             if known.expected.is_some_and(|expected| known.met < expected) {
                 vanished = true;
                 self.held.entry(known.id).and_modify(|h| h.remaining = None);
@@ -224,6 +264,6 @@ mod tests {
         assert_eq!(receipts.held.keys().collect::<Vec<_>>(), [&issued[1]]);
 
         assert!(!receipts.settle(receipts.filter(None)));
-        assert!(receipts.is_empty());
+        assert!(receipts.held.is_empty());
     }
 }

@@ -131,8 +131,8 @@ impl Reconcile {
             Stage::Settle(_) if self.compares() => self.read_topic(outbox, now.committed),
             Stage::Settle(_) => self.stage = Stage::Chunks,
             Stage::ReadTopic(_) => return Ok(Turn::Waiting),
-            // With no batch under way, each event is either in the topic or noted from now on.
-            Stage::CatchUp(..) if outbox.batches > 0 => return Ok(Turn::Waiting),
+            // With every batch committed, each event is either in the topic or noted from now on.
+            Stage::CatchUp(..) if !outbox.is_committed() => return Ok(Turn::Waiting),
             Stage::CatchUp(..) => {
                 if let Stage::CatchUp(mut comparison, number) =
                     std::mem::replace(&mut self.stage, Stage::Chunks)

@@ -17,6 +17,8 @@ pub struct Section {
     /// Empty for a shared log, from which nothing is deleted.
     pub handles: Vec<LogHandle>,
     pub tally: Tally,
+    /// It covers every row that the poll met in its log.
+    pub is_whole: bool,
     /// For a feed: how far this takes it.
     pub position: Option<Position>,
     transactions: Vec<Xid>,
@@ -58,6 +60,7 @@ impl Section {
             order,
             handles: Vec::new(),
             tally: Tally::default(),
+            is_whole: false,
             position: None,
             transactions: Vec::new(),
             closed,

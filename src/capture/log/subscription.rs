@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use super::LogTable;
 use crate::capture::sighting::WATCH_INTERVAL;
-use crate::capture::{Context, Probe, Source};
+use crate::capture::{Context, LeftOut, Probe, Source};
 use crate::model::{Backlog, Fault, Phase, Result, Stamp, Stamps, Table};
 
 const NEXT_SECOND: Duration = Duration::from_millis(250);
@@ -91,7 +91,7 @@ pub fn tend(
     };
     let held_back = Probe {
         table,
-        after: Some(older),
+        left_out: &LeftOut::stamped(Some(older)),
         known_rows: 0,
     };
     let due = now.0 - newer.0 >= interval.max(1) && stamps.closed == stamps.published;

@@ -230,7 +230,9 @@ impl Pass {
         let events = &self.findings.events;
         let count = match self.is_whole {
             true => self.findings.rows as i64,
-            false => self.session.count(&events.encoder.table, None)?,
+            false => self
+                .session
+                .count(&events.encoder.table, &Default::default())?,
         };
         // Rows that were never published are not in a rebuilt index. Those that changed have just
         // been fetched, so the rest can be learnt in this view without an event.

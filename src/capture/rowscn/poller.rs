@@ -99,8 +99,8 @@ impl ScanPoller {
             scn: self.tracked.mark.scn.max(self.seen),
             events: events.into_iter().collect(),
             marks,
-            releases: Vec::new(),
-            done: Box::new(move |outcome| commits.send(outcome.number)),
+            done: Box::new(move |number| commits.send(number)),
+            releases: None,
         });
         self.awaits_commit = true;
         self.last_commit = self.cx.now();

@@ -17,8 +17,8 @@ use errors::OraError;
 use session::{Session, Statement};
 
 use crate::capture::{
-    Claim, Connect, Inspection, LogHandle, LogRead, LogRows, Logs, Probe, Rows, Scan, Scans,
-    Source, Subscriber,
+    Claim, Connect, Inspection, LeftOut, LogHandle, LogRead, LogRows, Logs, Probe, Rows, Scan,
+    Scans, Source, Subscriber,
 };
 use crate::config::{Driver, OracleConfig, TableConfig};
 use crate::model::{
@@ -191,9 +191,11 @@ impl Source for OracleSource {
         Ok(Box::new(self.session.query(sql::scan(table, scan))?))
     }
 
-    fn count(&mut self, table: &Table, after: Option<Stamp>) -> Result<i64> {
+    fn count(&mut self, table: &Table, left_out: &LeftOut) -> Result<i64> {
         // Only a hollow session gives no row.
-        Ok(self.number(sql::count(table, after))?.unwrap_or_default())
+        Ok(self
+            .number(sql::count(table, left_out))?
+            .unwrap_or_default())
     }
 
     fn backlog(
@@ -230,17 +232,18 @@ impl Logs for OracleSource {
     fn read_log(
         &mut self,
         table: &Table,
-        after: Option<Stamp>,
+        left_out: &LeftOut,
         read: LogRead,
     ) -> Result<Box<dyn LogRows>> {
         let watched = table.watched_columns().map_or(0, Iterator::count);
         let (query, logged) = match read {
             LogRead::BySequence { with_key_hash } => {
-                (sql::by_sequence(table, after, with_key_hash), (0, 0))
+                (sql::by_sequence(table, left_out, with_key_hash), (0, 0))
             }
-            LogRead::ByKey { from } => {
-                (sql::by_key(table, after, from), (table.key.len(), watched))
-            }
+            LogRead::ByKey { from } => (
+                sql::by_key(table, left_out, from),
+                (table.key.len(), watched),
+            ),
         };
         let cursor = self.session.query(query)?;
         Ok(Box::new(log_rows::LogCursor { cursor, logged }))

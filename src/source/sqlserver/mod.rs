@@ -17,10 +17,12 @@ use catalog::TABLES_PER_QUERY;
 use positions::{Captured, Tracked};
 use session::Session;
 
-use crate::capture::{Connect, FeedRows, Feeds, Inspection, Lag, Rows, Scan, Source, Window};
+use crate::capture::{
+    Connect, FeedRows, Feeds, Inspection, Lag, LeftOut, Rows, Scan, Source, Window,
+};
 use crate::config::{SqlServerConfig, TableConfig};
 use crate::model::{
-    Bound, Capture, Cell, Database, KeyRange, Position, Result, Scn, Stamp, Table, TableName,
+    Bound, Capture, Cell, Database, KeyRange, Position, Result, Scn, Table, TableName,
 };
 use crate::source::{Provider, Provision, login_fault};
 
@@ -223,7 +225,7 @@ impl Source for SqlServerSource {
         Ok(Box::new(self.session.query(sql::all_rows(table))))
     }
 
-    fn count(&mut self, table: &Table, _: Option<Stamp>) -> Result<i64> {
+    fn count(&mut self, table: &Table, _: &LeftOut) -> Result<i64> {
         let query = if self.is_hollow {
             sql::probe_table(&table.name)
         } else {

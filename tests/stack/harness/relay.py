@@ -36,12 +36,19 @@ def serving(handler, tls=None):
 
 @contextlib.contextmanager
 def oracle_relay(tls=None):
-    """Gives a server with `port` and `service`. While its `cut` is set, it drops connections."""
+    """Gives a server with `port`, `service` and the `open` connections. While its `cut` is set, it
+    drops them."""
     address, service = setting("ORACLE_CONNECT").split("/")
     host, port = address.split(":")
-    cut, sent = threading.Event(), bytearray()
+    cut, sent, connections = threading.Event(), bytearray(), set()
 
     class Relay(socketserver.BaseRequestHandler):
+        def setup(self):
+            connections.add(self)
+
+        def finish(self):
+            connections.remove(self)
+
         def handle(self):
             with socket.create_connection((host, int(port))) as database:
                 other = {self.request: database, database: self.request}
@@ -57,7 +64,7 @@ def oracle_relay(tls=None):
                         other[end].sendall(data)
 
     with serving(Relay, tls) as server:
-        server.service, server.cut, server.sent = service, cut, sent
+        server.service, server.cut, server.sent, server.open = service, cut, sent, connections
         yield server
 
 

@@ -1,6 +1,7 @@
 """The stand-in's faults and counters. All tests share them, so each pattern names a table."""
 
 SNAPSHOT_TOO_OLD = 1555
+END_OF_CHANNEL = 3113
 
 
 def scans_of(table):
@@ -32,9 +33,12 @@ class Standin:
         self._patterns.append(pattern)
         return lambda: self._sum("fired", "faults WHERE pattern = :1", pattern)
 
-    def rows_sent(self, table):
-        """By all the queries that have named the table."""
-        return self._sum("rows_sent", "statements WHERE sql_text LIKE :1", f"%{table}%")
+    def rows_sent(self, text):
+        """By all the queries that hold this text, in which `%` is any."""
+        return self._sum("rows_sent", "statements WHERE sql_text LIKE :1", f"%{text}%")
+
+    def calls(self, text):
+        return self._sum("executions", "statements WHERE sql_text LIKE :1", f"%{text}%")
 
     def _sum(self, column, rows, bind):
         [found] = self._session.query(f"SELECT SUM({column}) n FROM standin.{rows}", bind)

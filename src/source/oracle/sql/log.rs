@@ -4,7 +4,7 @@ use super::{
     Bind, Builder, Fetch, LOG_READ, NUMBER, Native, QUOTED, SHORT_CALL, Statement, TEXT, TIME,
     fixed, key_hash, log_of, master,
 };
-use crate::capture::{Claim, Probe};
+use crate::capture::{Claim, LeftOut, Probe};
 use crate::model::{ReadOrder, Scn, Stamp, Table, TableName};
 
 const SEQUENCE: &str = r#"l."SEQUENCE$$""#;
@@ -12,10 +12,14 @@ const XID: &str = r#"l."XID$$""#;
 
 /// A shared log keeps the rows that were read, so there it is their count that shows a change.
 pub fn busy_logs(probes: &[Probe]) -> Statement {
-    let mut query = Builder::default();
+    // For all or for none, or each set of changing tables would be a new statement.
+    let mut query = Builder {
+        lists_transactions: probes.iter().any(|p| !p.left_out.transactions.is_empty()),
+        ..Builder::default()
+    };
     query.select(Some("place".into()), NUMBER);
     let asks = probes.iter().enumerate().map(|(place, probe)| {
-        let rows = query.log_rows(probe.table, probe.after, None);
+        let rows = query.log_rows(probe.table, probe.left_out, None);
         let test = match probe.known_rows {
             0 => format!("EXISTS (SELECT 1 FROM {rows})"),
             known => format!(
@@ -32,7 +36,7 @@ pub fn busy_logs(probes: &[Probe]) -> Statement {
 pub fn backlog(schema: &str, log: &str, after: Option<Stamp>, cap: u64) -> Statement {
     let mut query = Builder::default();
     query.select(Some("COUNT(*)".into()), NUMBER);
-    let rows = query.rows_of_log(&QUOTED.object(schema, log), after, None);
+    let rows = query.rows_of_log(&QUOTED.object(schema, log), &LeftOut::stamped(after), None);
     let text =
         format!("SELECT COUNT(*) FROM (SELECT 1 n FROM {rows} FETCH FIRST {cap} ROWS ONLY) c");
     query.finish(text, SHORT_CALL)
@@ -62,21 +66,21 @@ fn carried(table: &Table) -> [(Option<&'static str>, Fetch); 6] {
     ]
 }
 
-pub fn by_sequence(table: &Table, after: Option<Stamp>, with_key_hash: bool) -> Statement {
+pub fn by_sequence(table: &Table, left_out: &LeftOut, with_key_hash: bool) -> Statement {
     let mut query = log_row(
         table,
         "l.ROWID",
         with_key_hash.then(|| key_hash("l", table)),
     );
     query.select_columns("l", &table.columns);
-    let (list, rows) = (query.list(), query.log_rows(table, after, None));
+    let (list, rows) = (query.list(), query.log_rows(table, left_out, None));
     let text = format!("SELECT {list} FROM {rows} ORDER BY {SEQUENCE} NULLS FIRST");
     query.finish(text, LOG_READ)
 }
 
 /// Every log row comes back, so that it can be checked against receipts and released by row id.
 /// Only a key's first is joined, so a hot key's row crosses the network once.
-pub fn by_key(table: &Table, after: Option<Stamp>, from: Option<i64>) -> Statement {
+pub fn by_key(table: &Table, left_out: &LeftOut, from: Option<i64>) -> Statement {
     let mut query = log_row(table, r#"l."ROW_ID$$""#, Some(r#"l."KEY_HASH$$""#.into()));
     let logged = || {
         table
@@ -100,7 +104,7 @@ pub fn by_key(table: &Table, after: Option<Stamp>, from: Option<i64>) -> Stateme
         inner = inner.join(", "),
         keys = QUOTED.key_list("l", table),
         hash = key_hash("l", table),
-        rows = query.log_rows(table, after, from),
+        rows = query.log_rows(table, left_out, from),
         master = master(table),
         joined = QUOTED.keys_equal("t", "l", table),
     );

@@ -7,6 +7,7 @@ mod log;
 mod rows;
 mod setup;
 
+use std::fmt::Write;
 use std::time::Duration;
 
 pub use catalog::*;
@@ -16,8 +17,9 @@ pub use setup::*;
 
 use super::session::{Bind, Fetch, Native, SHORT_CALL, Statement};
 use super::types::Type;
+use crate::capture::LeftOut;
 use crate::event::EVENT_BYTES_MAX;
-use crate::model::{Column, Family, Stamp, Table};
+use crate::model::{Column, Family, Table};
 use crate::source::syntax::{Quoting, filter};
 
 pub const QUOTED: Quoting = Quoting('"', '"');
@@ -64,6 +66,8 @@ struct Builder {
     cells: Vec<Fetch>,
     binds: Vec<Bind>,
     row_bytes: (usize, usize),
+    /// Every log gets a list of transactions to leave out, even an empty one.
+    lists_transactions: bool,
 }
 
 impl Builder {
@@ -78,19 +82,30 @@ impl Builder {
         wrap(&self.bind(Bind::Text(text)))
     }
 
-    /// The log as `l`, less the rows stamped up to `after` and those below a sequence.
-    fn log_rows(&mut self, table: &Table, after: Option<Stamp>, from: Option<i64>) -> String {
-        self.rows_of_log(&log_of(table), after, from)
+    /// The log as `l`, less the rows that are left out and those below a sequence.
+    fn log_rows(&mut self, table: &Table, left_out: &LeftOut, from: Option<i64>) -> String {
+        self.rows_of_log(&log_of(table), left_out, from)
     }
 
-    fn rows_of_log(&mut self, log: &str, after: Option<Stamp>, from: Option<i64>) -> String {
+    fn rows_of_log(&mut self, log: &str, left_out: &LeftOut, from: Option<i64>) -> String {
         let mut terms = Vec::new();
-        if let Some(after) = after {
+        if let Some(after) = left_out.stamped {
             let after = after.text();
             let (text, wrap) = Type::Date.bind(&after);
             terms.push(format!(
                 "l.\"SNAPTIME$$\" > {}",
                 wrap(&self.bind(Bind::Text(text)))
+            ));
+        }
+        if self.lists_transactions || !left_out.transactions.is_empty() {
+            // One bind, since Oracle would parse and plan an IN list of each length anew.
+            let mut list = String::from(",");
+            for xid in &left_out.transactions {
+                let _ = write!(list, "{},", xid.0.cast_unsigned());
+            }
+            terms.push(format!(
+                "INSTR({}, ',' || TO_CHAR(l.\"XID$$\") || ',') = 0",
+                self.bind(Bind::Text(list))
             ));
         }
         if let Some(from) = from {

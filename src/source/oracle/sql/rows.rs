@@ -1,8 +1,8 @@
 //! Reading a table itself: by key range, by `ORA_ROWSCN`, and by counts.
 
 use super::{Bind, Builder, FULL_SCAN, LOG_READ, NUMBER, QUOTED, Statement, key_hash, master};
-use crate::capture::Scan;
-use crate::model::{Bound, Column, KeyRange, Stamp, Table};
+use crate::capture::{LeftOut, Scan};
+use crate::model::{Bound, Column, KeyRange, Table};
 use crate::source::ranges::{Term, operator, pieces};
 
 fn in_key_order(table: &Table, mut query: Builder, terms: &[Term], rows: &str) -> Statement {
@@ -97,7 +97,7 @@ pub fn scan(table: &Table, scan: Scan) -> Statement {
     query.finish(text, FULL_SCAN)
 }
 
-pub fn count(table: &Table, after: Option<Stamp>) -> Statement {
+pub fn count(table: &Table, left_out: &LeftOut) -> Statement {
     let mut query = Builder::default();
     query.select(Some("COUNT(*)".into()), NUMBER);
     let rows = format!("SELECT COUNT(*) FROM {}", master(table));
@@ -106,7 +106,7 @@ pub fn count(table: &Table, after: Option<Stamp>) -> Statement {
         Some(_) => format!(
             "SELECT ({rows}) - (SELECT NVL(SUM(CASE l.\"DMLTYPE$$\" WHEN 'I' THEN 1 \
              WHEN 'D' THEN -1 ELSE 0 END), 0) FROM {}) FROM DUAL",
-            query.log_rows(table, after, None)
+            query.log_rows(table, left_out, None)
         ),
     };
     query.finish(text, FULL_SCAN)

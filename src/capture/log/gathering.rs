@@ -1,0 +1,88 @@
+//! Gathers the rows of small polls into one receipt and one release, which no poll waits for.
+//!
+//! A transaction's log rows become visible together. So once a section holds every row that a read
+//! met, no row of its transactions is unpublished or under another receipt, and later queries can
+//! leave those transactions out. They then give the same answer before, during and after the
+//! release. When its outcome is known the receipt is an ordinary one again, so rows that the
+//! release missed are met by the next poll, and rows that someone else took are missed by it.
+
+use std::time::Duration;
+
+use super::receipts::Receipts;
+use crate::capture::{LeftOut, LogHandle, ReceiptId, Release, Tracked};
+use crate::model::{ReadOrder, Receipt};
+
+/// The least time between two releases of one log, unless its gathering is large.
+const RELEASE_INTERVAL: Duration = Duration::from_millis(200);
+/// The database passes over gathered rows in every poll.
+const ROWS_MAX: usize = 2000;
+
+#[derive(Default)]
+pub struct Gathering {
+    heap: Option<Heap>,
+    next_release: Duration,
+}
+
+struct Heap {
+    receipt: ReceiptId,
+    order: ReadOrder,
+    handles: Vec<LogHandle>,
+    generation: u64,
+}
+
+impl Gathering {
+    pub fn has_room(&self, receipts: &Receipts, receipt: &Receipt, rows: usize) -> bool {
+        let transactions = receipts.left_out().count() + receipt.transactions.len();
+        let heap = self.heap.as_ref();
+        transactions <= LeftOut::TRANSACTIONS_MAX
+            && rows + heap.map_or(0, |heap| heap.handles.len()) <= ROWS_MAX
+            && heap.is_none_or(|heap| heap.order == receipt.order)
+    }
+
+    /// Takes the receipt and the rows of a whole section.
+    pub fn add(
+        &mut self,
+        receipts: &mut Receipts,
+        tracked: &Tracked,
+        receipt: Receipt,
+        handles: Vec<LogHandle>,
+    ) {
+        let (earlier, mut all, generation) = match self.heap.take() {
+            Some(heap) => (Some(heap.receipt), heap.handles, heap.generation),
+            None => (None, Vec::new(), tracked.generation),
+        };
+        all.extend(handles);
+        self.heap = Some(Heap {
+            order: receipt.order,
+            receipt: receipts.gather(earlier, receipt, all.len() as u64),
+            handles: all,
+            generation,
+        });
+    }
+
+    /// It is due at half of either limit, so that polls can go on gathering while it runs.
+    pub fn release(
+        &mut self,
+        receipts: &mut Receipts,
+        (table, tracked): (usize, &Tracked),
+        now: Duration,
+    ) -> Option<Release> {
+        let heap = self.heap.take_if(|heap| {
+            now >= self.next_release
+                || heap.handles.len() >= ROWS_MAX / 2
+                || receipts.transactions(heap.receipt) >= LeftOut::TRANSACTIONS_MAX / 2
+        })?;
+        let same = heap.generation == tracked.generation;
+        let Some(encoder) = tracked.encoder().filter(|_| same) else {
+            // The log may have been replaced or shared since, so a poll must look at it first.
+            receipts.bring_in(heap.receipt);
+            return None;
+        };
+        self.next_release = now + RELEASE_INTERVAL;
+        Some(Release {
+            table,
+            encoder: encoder.clone(),
+            groups: vec![(heap.receipt, heap.order, heap.handles)],
+        })
+    }
+}
