@@ -34,10 +34,9 @@ class Results:
         return statistics.median(samples) if samples else None
 
     def put(self, section: str, scale: float, figures: dict[str, list[float]]) -> None:
-        describe = ["git", "-C", str(ROOT), "describe", "--always", "--dirty"]
         self.sections[section] = Entry(
             date=datetime.now(UTC).date().isoformat(),
-            commit=subprocess.run(describe, capture_output=True, text=True).stdout.strip(),
+            commit=_commit(),
             machine=_machine(),
             scale=scale,
             figures=figures,
@@ -45,6 +44,15 @@ class Results:
 
     def save(self) -> None:
         self._file.write_text(json.dumps(self.sections, indent=1) + "\n")
+
+
+def _commit() -> str:
+    def git(*arguments: str) -> str:
+        return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True).stdout
+
+    # The benchmark itself writes these two.
+    changes = git("status", "--porcelain", "--", ":!benches/results.json", ":!docs")
+    return git("describe", "--always").strip() + "-dirty" * bool(changes)
 
 
 def _machine() -> str:

@@ -37,9 +37,11 @@ def measure(trial: Trial) -> None:
         # In turns, so that a slow spell of the machine falls on both. Each is stopped during
         # the other's, since they share the cores. The first turn only warms up.
         for run in range(trial.runs + 1):
+            idle(twin, connector.reader, connector.check)
             them = follow(commits, twin, connector.reader, worker.process, connector.check)
             connector.stop()
             with ours.start("run") as publisher:
+                idle(table, ours.reader, publisher.check)
                 before = trial.source.statements()
                 us = follow(commits, table, ours.reader, publisher, publisher.check)
                 sent = trial.source.statements() - before
@@ -50,13 +52,16 @@ def measure(trial: Trial) -> None:
                     trial.note(f"{side}.{name}", sample)
 
 
-def follow(
-    commits: int, table: Table, reader: Reader, process: Process, check: Callable[[], None]
-) -> dict[str, float]:
-    # Once this row has arrived the side is running, and it then has time to fall idle.
+def idle(table: Table, reader: Reader, check: Callable[[], None]) -> None:
+    """Once a row has arrived the side is running, and it then has time to fall idle."""
     table.insert(1)
     reader.skip(1, check)
     time.sleep(IDLE_SECONDS)
+
+
+def follow(
+    commits: int, table: Table, reader: Reader, process: Process, check: Callable[[], None]
+) -> dict[str, float]:
     cpu = process.cpu()
     with ThreadPoolExecutor(1) as thread:
         writing = thread.submit(write, table, LEAD_IN + commits)
