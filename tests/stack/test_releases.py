@@ -50,3 +50,19 @@ def test_a_slow_release_holds_up_no_change_and_a_kill_in_it_repeats_none(
     pipeline.once()
 
     assert ops(assert_kept(pipeline, table)) == {1: "cu"}
+
+
+def test_a_row_count_beside_unreleased_rows_starts_no_repair(db, standin, caught_up):
+    table = db.table()
+    pipeline = caught_up(table)
+    publisher = pipeline.start()
+    publisher.says("publishing to")
+    releases = standin.delay(f"DELETE.*{table}", SLOW)
+    db.insert(table, [row(1)])
+    publisher.wait_until(releases, "the release")
+
+    counts = standin.delay(f"COUNT.*{table}.*DMLTYPE", 0)
+    publisher.wait_until(counts, "a count")
+    publisher.wait_until(lambda: table.log_size() == 0, "the release's end")
+
+    assert "comparing" not in publisher.stderr

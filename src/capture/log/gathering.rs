@@ -86,3 +86,38 @@ impl Gathering {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Xid;
+
+    fn receipt(order: ReadOrder, transactions: usize) -> Receipt {
+        Receipt {
+            order,
+            first: 1,
+            last: 9,
+            transactions: (1..=transactions as i64).map(Xid).collect(),
+        }
+    }
+
+    #[test]
+    fn a_gathering_keeps_to_one_order_and_to_what_a_query_can_leave_out() {
+        let mut receipts = Receipts::default();
+        let heap = Heap {
+            receipt: receipts.gather(None, receipt(ReadOrder::Sequence, 90), 90),
+            order: ReadOrder::Sequence,
+            handles: Vec::new(),
+            generation: 0,
+        };
+        let gathering = Gathering {
+            heap: Some(heap),
+            ..Gathering::default()
+        };
+        let takes = |order, count| gathering.has_room(&receipts, &receipt(order, count), count);
+
+        assert!(takes(ReadOrder::Sequence, 100));
+        assert!(!takes(ReadOrder::Sequence, 101));
+        assert!(!takes(ReadOrder::KeyHash, 1));
+    }
+}
