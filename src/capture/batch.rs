@@ -35,12 +35,14 @@ pub struct ReceiptId(pub(super) u64);
 pub struct Release {
     /// The table's place among its poller's.
     pub table: usize,
+    pub generation: u64,
     pub encoder: Arc<Encoder>,
     pub groups: Vec<(ReceiptId, ReadOrder, Vec<LogHandle>)>,
 }
 
 pub struct Released {
     pub table: usize,
+    pub generation: u64,
     pub receipts: Vec<ReceiptId>,
     /// How many rows of each were deleted.
     pub deleted: Result<Vec<u64>>,

@@ -194,8 +194,8 @@ pub struct LeftOut {
 }
 
 impl LeftOut {
-    /// As text, with 20 digits and a separator each, they fit a bind of 4,000 bytes.
-    pub const TRANSACTIONS_MAX: usize = 190;
+    /// Every query carries them, for each log that it names.
+    pub const TRANSACTIONS_MAX: usize = 180;
 
     pub fn stamped(stamped: Option<Stamp>) -> Self {
         let transactions = Vec::new();

@@ -44,6 +44,7 @@ impl Task for Releaser {
             };
             released.push(Released {
                 table: release.table,
+                generation: release.generation,
                 receipts: groups.map(|group| group.0).collect(),
                 deleted,
             });

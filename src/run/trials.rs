@@ -32,7 +32,8 @@ pub fn try_queries(source: &mut dyn Source, table: &Table, key: Option<Bound>) -
     let is_shared = table.has_shared_log();
     let left_out = &LeftOut {
         stamped: is_shared.then(Stamp::default),
-        transactions: vec![Xid(1); usize::from(!is_shared)],
+        // As many and as long as they can be.
+        transactions: vec![Xid(-1); LeftOut::TRANSACTIONS_MAX * usize::from(!is_shared)],
     };
     // A LONG may not stand in a subquery, which is what makes a query hollow.
     let mut columns = table.columns.iter();

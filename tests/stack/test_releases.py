@@ -6,12 +6,22 @@ import pytest
 
 from harness.database import row
 from harness.promises import assert_kept, ops
+from harness.sharing import share
+from harness.waiting import assert_lasts
 
 pytestmark = pytest.mark.local
 
 RELEASE_INTERVAL = 0.2
-# Its session keeps its locks for so long, even after a kill.
-SLOW = 10
+
+
+def start_with_a_blocked_release(pipeline, table):
+    """Gives a publisher that has published key 1, and the session whose lock its release awaits."""
+    publisher, lock = pipeline.start(), table.db.session()
+    publisher.says("publishing to")
+    lock.query("SELECT 1 FROM highwater_watermarks WHERE pipeline = :1 FOR UPDATE", pipeline.name)
+    table.db.insert(table, [row(1)])
+    publisher.wait_until(lambda: pipeline.mirrors(table), "the insert")
+    return publisher, lock
 
 
 def test_a_steady_flow_shares_releases_and_each_row_is_read_once(db, standin, caught_up, log):
@@ -33,36 +43,57 @@ def test_a_steady_flow_shares_releases_and_each_row_is_read_once(db, standin, ca
     assert ops(assert_kept(pipeline, table)) == dict.fromkeys(range(commits), "c")
 
 
-def test_a_slow_release_holds_up_no_change_and_a_kill_in_it_repeats_none(
-    db, standin, caught_up, log
-):
-    table = db.table(log)
+def test_a_slow_release_holds_up_no_change_and_a_kill_in_it_repeats_none(db, caught_up, log):
+    table, updates = db.table(log), 6
     pipeline = caught_up(table)
-    publisher = pipeline.start()
-    publisher.says("publishing to")
-    releases = standin.delay(f"DELETE.*{table}", SLOW)
-    db.insert(table, [row(1)])
-    publisher.wait_until(releases, "the release")
+    publisher, lock = start_with_a_blocked_release(pipeline, table)
 
-    db.commit(f"UPDATE {table} SET qty = 1")
-    publisher.wait_until(lambda: pipeline.mirrors(table), "the update", seconds=SLOW - 2)
+    for qty in range(updates):
+        db.commit(f"UPDATE {table} SET qty = {qty}")
+        publisher.wait_until(lambda: pipeline.mirrors(table), "the update")
+        time.sleep(RELEASE_INTERVAL)
     publisher.kill()
+    lock.rollback()
     pipeline.once()
 
-    assert ops(assert_kept(pipeline, table)) == {1: "cu"}
+    assert ops(assert_kept(pipeline, table)) == {1: "c" + "u" * updates}
 
 
 def test_a_row_count_beside_unreleased_rows_starts_no_repair(db, standin, caught_up):
     table = db.table()
+    publisher, lock = start_with_a_blocked_release(caught_up(table), table)
+
+    publisher.wait_until(standin.delay(f"COUNT.*{table}.*DMLTYPE", 0), "a count")
+    assert_lasts(lambda: "comparing" not in publisher.stderr, "no repair", 1)
+    lock.rollback()
+
+
+def test_a_release_that_fails_after_its_table_was_reopened_stops_nothing(db, standin, caught_up):
+    table = db.table()
     pipeline = caught_up(table)
+    publisher, lock = start_with_a_blocked_release(pipeline, table)
+    share(pipeline, table)
+    publisher.says("repair done")
+
+    deletes = standin.delay(f"DELETE.*{table}", 0)
+    lock.rollback()
+    publisher.wait_until(deletes, "the release")
+
+    assert_lasts(lambda: publisher.stderr.count("comparing") == 1, "no second repair", 1)
+    assert "other subscribers" not in publisher.stderr.partition("repair done")[2]
+
+
+def test_a_poll_leaves_out_many_small_transactions(db, standin, caught_up, log):
+    table, commits = db.table(log), 170
+    pipeline = caught_up(table)
+    for key in range(commits):
+        db.insert(table, [row(key)])
+    standin.delay(f"^COMMIT DELETE.*{table}", 2)
+
     publisher = pipeline.start()
-    publisher.says("publishing to")
-    releases = standin.delay(f"DELETE.*{table}", SLOW)
-    db.insert(table, [row(1)])
-    publisher.wait_until(releases, "the release")
+    publisher.wait_until(lambda: pipeline.mirrors(table), "the backlog")
+    db.insert(table, [row(commits)])
+    publisher.wait_until(lambda: table.log_size() == 0, "the releases")
 
-    counts = standin.delay(f"COUNT.*{table}.*DMLTYPE", 0)
-    publisher.wait_until(counts, "a count")
-    publisher.wait_until(lambda: table.log_size() == 0, "the release's end")
-
-    assert "comparing" not in publisher.stderr
+    assert standin.rows_sent(f"MLOG$_{table}%ORDER BY") == commits + 1
+    assert ops(assert_kept(pipeline, table)) == dict.fromkeys(range(commits + 1), "c")

@@ -1,4 +1,5 @@
-//! Gathers the rows of small polls into one receipt and one release, which no poll waits for.
+//! Gathers the rows of small polls into one receipt and one release, which runs beside later
+//! polls for as long as they find room.
 //!
 //! A transaction's log rows become visible together. So once a section holds every row that a read
 //! met, no row of its transactions is unpublished or under another receipt, and later queries can
@@ -66,21 +67,23 @@ impl Gathering {
         receipts: &mut Receipts,
         (table, tracked): (usize, &Tracked),
         now: Duration,
+        releaser_is_free: bool,
     ) -> Option<Release> {
         let heap = self.heap.take_if(|heap| {
-            now >= self.next_release
+            releaser_is_free && now >= self.next_release
                 || heap.handles.len() >= ROWS_MAX / 2
                 || receipts.transactions(heap.receipt) >= LeftOut::TRANSACTIONS_MAX / 2
         })?;
         let same = heap.generation == tracked.generation;
         let Some(encoder) = tracked.encoder().filter(|_| same) else {
             // The log may have been replaced or shared since, so a poll must look at it first.
-            receipts.bring_in(heap.receipt);
+            receipts.bring_in(heap.receipt, true);
             return None;
         };
         self.next_release = now + RELEASE_INTERVAL;
         Some(Release {
             table,
+            generation: heap.generation,
             encoder: encoder.clone(),
             groups: vec![(heap.receipt, heap.order, heap.handles)],
         })
@@ -116,8 +119,8 @@ mod tests {
         };
         let takes = |order, count| gathering.has_room(&receipts, &receipt(order, count), count);
 
-        assert!(takes(ReadOrder::Sequence, 100));
-        assert!(!takes(ReadOrder::Sequence, 101));
+        assert!(takes(ReadOrder::Sequence, 90));
+        assert!(!takes(ReadOrder::Sequence, 91));
         assert!(!takes(ReadOrder::KeyHash, 1));
     }
 }

@@ -150,8 +150,7 @@ impl LogPoll {
         tables: &mut [LogTable],
         outbox: &mut Outbox,
     ) -> Result<Option<Cursor>> {
-        let Member { table, encoder, .. } = &self.roll.members[cursor.member];
-        let (table, encoder) = (*table, encoder.clone());
+        let encoder = self.roll.members[cursor.member].encoder.clone();
         let rows_max = outbox.cx.config.batch_rows;
         let (rows_before, bytes_before) = self.roll.filled();
         let mut replayed = true;
@@ -176,7 +175,7 @@ impl LogPoll {
                 met.rereads += 1;
                 if met.rereads.is_multiple_of(rows_max as u64) {
                     let covered = std::mem::take(&mut cursor.covered);
-                    outbox.send_covered(table, &encoder, covered);
+                    outbox.send_covered(&self.roll.members[cursor.member], covered);
                     return Ok(Some(cursor));
                 }
                 continue;
@@ -198,7 +197,7 @@ impl LogPoll {
                 return Ok(Some(cursor));
             }
         }
-        outbox.send_covered(table, &encoder, cursor.covered);
+        outbox.send_covered(&self.roll.members[cursor.member], cursor.covered);
         drop(cursor.rows);
         let rest = match &mut cursor.reader {
             Reader::Every(reader) if replayed && reader.can_cut() => None,

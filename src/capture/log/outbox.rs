@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use super::LogTable;
 use super::chunks::Chunk;
+use super::poll::Member;
 use super::section::Section;
 use crate::capture::sighting::Look;
 use crate::capture::{
     Batch, Comparison, Context, Lease, LogHandle, Mailbox, ReceiptId, Release, Released, Releases,
     Source,
 };
-use crate::event::{Encoder, Events};
+use crate::event::Events;
 use crate::model::{Bound, Number, ReadOrder, Result, Scn};
 
 /// One being committed, one being released, and one waiting.
@@ -140,10 +141,12 @@ impl Outbox {
             true => Wait::Commit,
             false => Wait::Release,
         };
+        // Releases that queued behind a slow one would fill the outbox, and that stops polls.
+        let is_free = !self.under_way.iter().any(|sent| sent.releases);
         let now = self.cx.now();
         releases.extend(tables.iter_mut().enumerate().filter_map(|(place, t)| {
             t.gathering
-                .release(&mut t.receipts, (place, &t.tracked), now)
+                .release(&mut t.receipts, (place, &t.tracked), now, is_free)
         }));
         self.post(tables, events, scn, releases, wait);
         Ok(())
@@ -165,20 +168,22 @@ impl Outbox {
         let id = receipts.issue(receipt, Some(rows as u64));
         Some(Release {
             table: section.table,
+            generation: table.tracked.generation,
             encoder: section.events.encoder.clone(),
             groups: vec![(id, section.order, handles)],
         })
     }
 
     /// These go through the committer as well, so that a fenced instance releases nothing more.
-    pub fn send_covered(&mut self, table: usize, encoder: &Arc<Encoder>, covered: Covered) {
+    pub fn send_covered(&mut self, member: &Member, covered: Covered) {
         if covered.is_empty() {
             return;
         }
         let groups = covered.into_iter();
         let release = Release {
-            table,
-            encoder: encoder.clone(),
+            table: member.table,
+            generation: member.generation,
+            encoder: member.encoder.clone(),
             groups: groups
                 .map(|(id, (order, rows))| (id, order, rows))
                 .collect(),

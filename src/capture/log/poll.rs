@@ -46,7 +46,7 @@ pub struct Roll {
 pub struct Member {
     /// Its place among the poller's tables.
     pub table: usize,
-    generation: u64,
+    pub generation: u64,
     pub encoder: Arc<Encoder>,
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     Bind, Builder, Fetch, LOG_READ, NUMBER, Native, QUOTED, SHORT_CALL, Statement, TEXT, TIME,
-    fixed, key_hash, log_of, master,
+    fixed, key_hash, lists_of, log_of, master,
 };
 use crate::capture::{Claim, LeftOut, Probe};
 use crate::model::{ReadOrder, Scn, Stamp, Table, TableName};
@@ -12,9 +12,10 @@ const XID: &str = r#"l."XID$$""#;
 
 /// A shared log keeps the rows that were read, so there it is their count that shows a change.
 pub fn busy_logs(probes: &[Probe]) -> Statement {
-    // For all or for none, or each set of changing tables would be a new statement.
+    // As many for each log, or each set of changing tables would be a new statement.
+    let lists = probes.iter().map(|probe| lists_of(probe.left_out).len());
     let mut query = Builder {
-        lists_transactions: probes.iter().any(|p| !p.left_out.transactions.is_empty()),
+        lists_min: lists.max().unwrap_or_default(),
         ..Builder::default()
     };
     query.select(Some("place".into()), NUMBER);

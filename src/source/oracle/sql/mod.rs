@@ -19,7 +19,7 @@ use super::session::{Bind, Fetch, Native, SHORT_CALL, Statement};
 use super::types::Type;
 use crate::capture::LeftOut;
 use crate::event::EVENT_BYTES_MAX;
-use crate::model::{Column, Family, Table};
+use crate::model::{Column, Family, Table, Xid};
 use crate::source::syntax::{Quoting, filter};
 
 pub const QUOTED: Quoting = Quoting('"', '"');
@@ -66,8 +66,16 @@ struct Builder {
     cells: Vec<Fetch>,
     binds: Vec<Bind>,
     row_bytes: (usize, usize),
-    /// Every log gets a list of transactions to leave out, even an empty one.
-    lists_transactions: bool,
+    /// Every log gets at least this many lists of transactions to leave out, even empty ones.
+    lists_min: usize,
+}
+
+/// With 20 digits and a comma each, a list has under 1,000 characters. That is a short bind of at
+/// most 4,000 bytes in either driver, whatever the character set.
+const TRANSACTIONS_PER_LIST: usize = 45;
+
+fn lists_of(left_out: &LeftOut) -> std::slice::Chunks<'_, Xid> {
+    left_out.transactions.chunks(TRANSACTIONS_PER_LIST)
 }
 
 impl Builder {
@@ -97,10 +105,11 @@ impl Builder {
                 wrap(&self.bind(Bind::Text(text)))
             ));
         }
-        if self.lists_transactions || !left_out.transactions.is_empty() {
-            // One bind, since Oracle would parse and plan an IN list of each length anew.
+        let mut lists = lists_of(left_out);
+        for _ in 0..lists.len().max(self.lists_min) {
+            // As text, since Oracle would parse and plan an IN list of each length anew.
             let mut list = String::from(",");
-            for xid in &left_out.transactions {
+            for xid in lists.next().unwrap_or_default() {
                 let _ = write!(list, "{},", xid.0.cast_unsigned());
             }
             terms.push(format!(
