@@ -4,13 +4,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use highwater::capture::{
-    Claim, Connect, Inspection, LeftOut, LogHandle, LogRead, LogRow, LogRows, Logs, Probe, Rows,
+    Claim, Connect, Inspection, LeftOut, LogRead, LogRow, LogRows, Logs, Probe, Published, Rows,
     Scan, Source, Subscriber,
 };
 use highwater::config::TableConfig;
 use highwater::model::{
-    Bound, Capture, Cell, Column, Database, Family, Fault, KeyRange, Kind, Log, Position,
-    ReadOrder, Result, Scn, Stamp, Table, TableName, WallTime,
+    Bound, Capture, Cell, Column, Database, Family, Fault, KeyRange, Kind, Log, Position, Result,
+    Scn, Stamp, Table, TableName, WallTime,
 };
 
 const MONEY: Kind = Kind::Decimal {
@@ -256,7 +256,7 @@ impl Logs for Memory {
         _: &Table,
         claim: &Claim,
         _: Scn,
-        groups: &[(ReadOrder, &[LogHandle])],
+        groups: &[&Published],
     ) -> Result<Vec<u64>> {
         self.claim(claim).map(|()| vec![0; groups.len()])
     }

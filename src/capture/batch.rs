@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::LogHandle;
+use super::Published;
 use crate::event::{Encoder, Events};
 use crate::kafka::Mark;
-use crate::model::{Number, ReadOrder, Result, Scn};
+use crate::model::{Number, Result, Scn};
 
 /// A batch is cut at this size even if it has fewer than `batch_rows` rows.
 pub(super) const BATCH_BYTES: usize = 6 << 20;
@@ -37,7 +37,7 @@ pub struct Release {
     pub table: usize,
     pub generation: u64,
     pub encoder: Arc<Encoder>,
-    pub groups: Vec<(ReceiptId, ReadOrder, Vec<LogHandle>)>,
+    pub groups: Vec<(ReceiptId, Published)>,
 }
 
 pub struct Released {

@@ -29,7 +29,7 @@ pub use pool::{Lease, Pool};
 pub use rowscn::{ScanPoller, ensure_unique};
 pub use source::{
     Claim, Connect, Dml, Inspection, LeftOut, LogHandle, LogRead, LogRow, LogRows, Logs, Probe,
-    Rows, Scan, Scans, Source, Subscriber,
+    Published, Rows, Scan, Scans, Source, Subscriber,
 };
 pub use task::{Job, Mailbox, Step, Task, Worker};
 pub use tracked::Tracked;

@@ -1,10 +1,12 @@
 //! What capture asks of a database, in its own terms.
 
+use std::sync::Arc;
+
 use super::Feeds;
 use crate::config::TableConfig;
 use crate::model::{
     Bound, Capture, Cell, Database, Fault, FaultKind, KeyRange, Number, Position, ReadOrder,
-    Result, Scn, Stamp, Table, TableName, Xid,
+    Receipt, Result, Scn, Stamp, Table, TableName, Xid,
 };
 
 pub trait Connect: Send + Sync {
@@ -25,17 +27,17 @@ pub trait Source: Send {
     fn tables(&mut self, pattern: &TableName) -> Result<Vec<TableName>>;
     /// The present [`Table::columns_digest`] of each table.
     fn column_digests(&mut self, names: &[&TableName]) -> Result<Vec<i64>>;
-    /// Whether each table's columns are still those described. Asked once a read has begun, so
+    /// Every poll that has rows to read asks both, so a database may answer in one call.
+    fn scn_and_digests(&mut self, names: &[&TableName]) -> Result<(Scn, Vec<i64>)> {
+        Ok((self.scn()?, self.column_digests(names)?))
+    }
+    /// Whether the table's columns are still those described. Asked once a read has begun, so
     /// that no row is published without a column that it has.
-    fn are_up_to_date(&mut self, tables: &[&Table]) -> Result<Vec<bool>> {
-        let names: Vec<_> = tables.iter().map(|table| &table.name).collect();
-        let digests = self.column_digests(&names)?.into_iter().zip(tables);
-        Ok(digests
-            .map(|(now, was)| now == was.columns_digest)
-            .collect())
+    fn is_up_to_date(&mut self, table: &Table) -> Result<bool> {
+        Ok(self.column_digests(&[&table.name])? == [table.columns_digest])
     }
     fn ensure_up_to_date(&mut self, table: &Table) -> Result<()> {
-        match self.are_up_to_date(&[table])? == [true] {
+        match self.is_up_to_date(table)? {
             true => Ok(()),
             false => Err(Fault::new(
                 FaultKind::StaleCatalog,
@@ -142,7 +144,7 @@ pub trait Logs {
         table: &Table,
         claim: &Claim,
         scn: Scn,
-        groups: &[(ReadOrder, &[LogHandle])],
+        groups: &[&Published],
     ) -> Result<Vec<u64>>;
 }
 
@@ -275,6 +277,14 @@ impl LogRow<'_> {
             ReadOrder::KeyHash => self.key_hash,
         }
     }
+}
+
+/// Log rows that one committed receipt covers.
+pub enum Published {
+    /// Some of them, one by one, which spares a long log a search.
+    Rows(ReadOrder, Vec<LogHandle>),
+    /// All of them. It has at most [`LeftOut::TRANSACTIONS_MAX`] transactions.
+    All(Arc<Receipt>),
 }
 
 /// Finds one covered log row. Row ids move and are reused, so the id only speeds the search: the

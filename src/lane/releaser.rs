@@ -33,7 +33,7 @@ impl Task for Releaser {
             let table = &release.encoder.table;
             let claim = self.cx.claim(&table.name, number);
             let groups = release.groups.iter();
-            let rows: Vec<_> = groups.clone().map(|(_, o, rows)| (*o, &rows[..])).collect();
+            let rows: Vec<_> = groups.clone().map(|(_, rows)| rows).collect();
             let deleted = match self
                 .session
                 .logs()?

@@ -3,9 +3,11 @@
 use std::sync::atomic::Ordering;
 
 use highwater::capture::{
-    Claim, Dml, LeftOut, LogHandle, LogRead, LogRow, LogRows, Logs, Probe, Subscriber,
+    Claim, Dml, LeftOut, LogRead, LogRow, LogRows, Logs, Probe, Published, Subscriber,
 };
-use highwater::model::{Cell, Fault, FaultKind, ReadOrder, Result, Scn, Stamp, Table, TableName};
+use highwater::model::{
+    Cell, Fault, FaultKind, ReadOrder, Receipt, Result, Scn, Stamp, Table, TableName,
+};
 
 use crate::database::Logged;
 use crate::plan::Defect;
@@ -148,7 +150,7 @@ impl Logs for Session {
         table: &Table,
         claim: &Claim,
         _: Scn,
-        groups: &[(ReadOrder, &[LogHandle])],
+        groups: &[&Published],
     ) -> Result<Vec<u64>> {
         let (mut world, place) = (self.world.call()?, place(&table.name));
         if world.plan.tables[place].shared {
@@ -169,15 +171,20 @@ impl Logs for Session {
         let stored = &mut world.database.claims.get_mut(&place).unwrap().number;
         *stored = claim.number.max(*stored);
         let mut counts = Vec::new();
-        for (order, handles) in groups {
+        for group in groups {
             let place_of = |l: &Logged, order| {
                 [l.sequence, key_hash(l.key)][usize::from(order == ReadOrder::KeyHash)]
             };
-            let named = |l: &mut Logged| {
-                handles.iter().any(|h| {
+            let covers = |r: &Receipt, l: &Logged| {
+                r.transactions.contains(&l.xid)
+                    && (r.first..=r.last).contains(&place_of(l, r.order))
+            };
+            let named = |l: &mut Logged| match group {
+                Published::Rows(order, handles) => handles.iter().any(|h| {
                     h.row_id == l.row_id.to_string()
                         && (h.xid, h.place) == (l.xid, place_of(l, *order))
-                })
+                }),
+                Published::All(receipt) => covers(receipt, l),
             };
             let deleted: Vec<_> = world
                 .database
@@ -191,10 +198,7 @@ impl Logs for Session {
                     .receipts
                     .iter()
                     .filter(|(name, _)| *name == table.name);
-                if !receipts.any(|(_, r)| {
-                    r.transactions.contains(&logged.xid)
-                        && (r.first..=r.last).contains(&place_of(logged, r.order))
-                }) {
+                if !receipts.any(|(_, r)| covers(r, logged)) {
                     world.violate(format!("P4: {logged:?} left the log before Kafka had it"));
                 }
             }

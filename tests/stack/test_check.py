@@ -106,6 +106,18 @@ def test_it_tries_the_statements_of_run_without_reading_the_tables(db, pipeline_
 
 
 @pytest.mark.local
+def test_it_tries_the_delete_of_whole_transactions_and_deletes_nothing(db, standin, pipeline_for):
+    table = db.table()
+    db.insert(table, [row(1)])
+    pipeline = pipeline_for(table)
+    standin.fail(f"^DELETE.*{table}.*INSTR", 1732)
+
+    assert "ORA-01732" in check(pipeline, 1)["problem"]
+    check(pipeline, 0)
+    assert table.log_size() == 1
+
+
+@pytest.mark.local
 def test_an_empty_log_that_is_slow_gets_the_shrink_command(db, pipeline_for):
     table = db.table()
     db.execute(f"CALL standin.delay('COUNT.*{table}.*FETCH FIRST', 0.3, times => 2)")

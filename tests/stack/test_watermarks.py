@@ -78,3 +78,20 @@ def test_a_watermark_from_a_newer_release_is_refused(db, caught_up, kind):
 
     assert [event.key for event in pipeline.events(table)] == [1]
     assert table.log_size() == 1
+
+
+@pytest.mark.local
+@pytest.mark.exclusive  # The failing statement names no table.
+def test_an_event_has_its_polls_scn_whether_or_not_that_is_asked_apart(db, standin, caught_up):
+    def scn():
+        return db.query("SELECT DBMS_FLASHBACK.GET_SYSTEM_CHANGE_NUMBER scn FROM dual")[0]["SCN"]
+
+    table = db.table()
+    pipeline = caught_up(table)
+    refusals = standin.fail("ALL_TAB_COLS.*DBMS_FLASHBACK", 904)
+    for key in range(2):
+        db.insert(table, [row(key)])
+        committed = scn()
+        [event] = pipeline.news(table)
+        assert committed <= int(event.source["scn"]) <= scn()
+    assert refusals() == 1

@@ -146,8 +146,7 @@ impl FeedPoll {
             ..Reading::default()
         };
         if !busy.is_empty() {
-            reading.scn = source.scn()?;
-            roll.choose(busy, source, tables)?;
+            reading.scn = roll.choose(busy, source, tables)?;
         }
         Ok(Self {
             number,

@@ -7,11 +7,12 @@
 //! release. When its outcome is known the receipt is an ordinary one again, so rows that the
 //! release missed are met by the next poll, and rows that someone else took are missed by it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::receipts::Receipts;
-use crate::capture::{LeftOut, LogHandle, ReceiptId, Release, Tracked};
-use crate::model::{ReadOrder, Receipt};
+use crate::capture::{LeftOut, Published, ReceiptId, Release, Tracked};
+use crate::model::Receipt;
 
 /// The least time between two releases of one log, unless its gathering is large.
 const RELEASE_INTERVAL: Duration = Duration::from_millis(200);
@@ -25,9 +26,9 @@ pub struct Gathering {
 }
 
 struct Heap {
-    receipt: ReceiptId,
-    order: ReadOrder,
-    handles: Vec<LogHandle>,
+    id: ReceiptId,
+    receipt: Arc<Receipt>,
+    rows: usize,
     generation: u64,
 }
 
@@ -36,27 +37,27 @@ impl Gathering {
         let transactions = receipts.left_out().count() + receipt.transactions.len();
         let heap = self.heap.as_ref();
         transactions <= LeftOut::TRANSACTIONS_MAX
-            && rows + heap.map_or(0, |heap| heap.handles.len()) <= ROWS_MAX
-            && heap.is_none_or(|heap| heap.order == receipt.order)
+            && rows + heap.map_or(0, |heap| heap.rows) <= ROWS_MAX
+            && heap.is_none_or(|heap| heap.receipt.order == receipt.order)
     }
 
-    /// Takes the receipt and the rows of a whole section.
+    /// Takes the receipt of a whole section.
     pub fn add(
         &mut self,
         receipts: &mut Receipts,
         tracked: &Tracked,
         receipt: Receipt,
-        handles: Vec<LogHandle>,
+        rows: usize,
     ) {
-        let (earlier, mut all, generation) = match self.heap.take() {
-            Some(heap) => (Some(heap.receipt), heap.handles, heap.generation),
-            None => (None, Vec::new(), tracked.generation),
+        let (earlier, rows, generation) = match self.heap.take() {
+            Some(heap) => (Some(heap.id), heap.rows + rows, heap.generation),
+            None => (None, rows, tracked.generation),
         };
-        all.extend(handles);
+        let (id, receipt) = receipts.gather(earlier, receipt, rows as u64);
         self.heap = Some(Heap {
-            order: receipt.order,
-            receipt: receipts.gather(earlier, receipt, all.len() as u64),
-            handles: all,
+            id,
+            receipt,
+            rows,
             generation,
         });
     }
@@ -71,13 +72,13 @@ impl Gathering {
     ) -> Option<Release> {
         let heap = self.heap.take_if(|heap| {
             releaser_is_free && now >= self.next_release
-                || heap.handles.len() >= ROWS_MAX / 2
-                || receipts.transactions(heap.receipt) >= LeftOut::TRANSACTIONS_MAX / 2
+                || heap.rows >= ROWS_MAX / 2
+                || heap.receipt.transactions.len() >= LeftOut::TRANSACTIONS_MAX / 2
         })?;
         let same = heap.generation == tracked.generation;
         let Some(encoder) = tracked.encoder().filter(|_| same) else {
             // The log may have been replaced or shared since, so a poll must look at it first.
-            receipts.bring_in(heap.receipt, true);
+            receipts.bring_in(heap.id, true);
             return None;
         };
         self.next_release = now + RELEASE_INTERVAL;
@@ -85,7 +86,7 @@ impl Gathering {
             table,
             generation: heap.generation,
             encoder: encoder.clone(),
-            groups: vec![(heap.receipt, heap.order, heap.handles)],
+            groups: vec![(heap.id, Published::All(heap.receipt))],
         })
     }
 }
@@ -93,7 +94,7 @@ impl Gathering {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Xid;
+    use crate::model::{ReadOrder, Xid};
 
     fn receipt(order: ReadOrder, transactions: usize) -> Receipt {
         Receipt {
@@ -107,10 +108,11 @@ mod tests {
     #[test]
     fn a_gathering_keeps_to_one_order_and_to_what_a_query_can_leave_out() {
         let mut receipts = Receipts::default();
+        let (id, gathered) = receipts.gather(None, receipt(ReadOrder::Sequence, 90), 90);
         let heap = Heap {
-            receipt: receipts.gather(None, receipt(ReadOrder::Sequence, 90), 90),
-            order: ReadOrder::Sequence,
-            handles: Vec::new(),
+            id,
+            receipt: gathered,
+            rows: 90,
             generation: 0,
         };
         let gathering = Gathering {

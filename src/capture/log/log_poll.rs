@@ -78,13 +78,14 @@ impl LogPoll {
             return Ok(poll);
         }
         source.open_view()?;
-        // After the view opens, so that nothing in it was committed at a higher SCN.
-        poll.reading = cx.reading(source)?;
+        poll.reading.wall_ms = cx.services.clock.wall_ms();
         let busy = match poll.logs.len() {
             1 => vec![0],
             _ => poll.busy(source)?,
         };
-        poll.roll.choose(busy, source, tables)?;
+        if !busy.is_empty() {
+            poll.reading.scn = poll.roll.choose(busy, source, tables)?;
+        }
         Ok(poll)
     }
 

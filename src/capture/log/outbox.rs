@@ -10,8 +10,8 @@ use super::poll::Member;
 use super::section::Section;
 use crate::capture::sighting::Look;
 use crate::capture::{
-    Batch, Comparison, Context, Lease, LogHandle, Mailbox, ReceiptId, Release, Released, Releases,
-    Source,
+    Batch, Comparison, Context, Lease, LogHandle, Mailbox, Published, ReceiptId, Release, Released,
+    Releases, Source,
 };
 use crate::event::Events;
 use crate::model::{Bound, Number, ReadOrder, Result, Scn};
@@ -159,18 +159,18 @@ impl Outbox {
             table.receipts.issue(receipt, None);
             return None;
         }
-        let handles = std::mem::take(&mut section.handles);
         let (receipts, gathering) = (&mut table.receipts, &mut table.gathering);
         if section.is_whole && !self.cx.once && gathering.has_room(receipts, &receipt, rows) {
-            gathering.add(receipts, &table.tracked, receipt, handles);
+            gathering.add(receipts, &table.tracked, receipt, rows);
             return None;
         }
         let id = receipts.issue(receipt, Some(rows as u64));
+        let handles = std::mem::take(&mut section.handles);
         Some(Release {
             table: section.table,
             generation: table.tracked.generation,
             encoder: section.events.encoder.clone(),
-            groups: vec![(id, section.order, handles)],
+            groups: vec![(id, Published::Rows(section.order, handles))],
         })
     }
 
@@ -185,7 +185,7 @@ impl Outbox {
             generation: member.generation,
             encoder: member.encoder.clone(),
             groups: groups
-                .map(|(id, (order, rows))| (id, order, rows))
+                .map(|(id, (order, rows))| (id, Published::Rows(order, rows)))
                 .collect(),
         };
         self.post(&mut [], Vec::new(), Scn(0), vec![release], Wait::Release);

@@ -7,7 +7,7 @@ use super::outbox::Outbox;
 use super::section::Section;
 use crate::capture::Source;
 use crate::event::Encoder;
-use crate::model::Result;
+use crate::model::{Result, Scn};
 
 /// A poll under way.
 pub trait Poll: Send {
@@ -70,21 +70,23 @@ impl Roll {
 
     /// Sets the members to be read. One whose columns are no longer those of its encoder is opened
     /// again. Asked in the poll's view, so that no row is published without a column that it has.
+    /// Gives an SCN from after the view opened, so that nothing in it was committed at a higher one.
     pub fn choose(
         &mut self,
         busy: Vec<usize>,
         source: &mut dyn Source,
         tables: &mut [LogTable],
-    ) -> Result<()> {
+    ) -> Result<Scn> {
         let members = busy.iter().map(|&member| &self.members[member]);
-        let described: Vec<_> = members.clone().map(|m| &m.encoder.table).collect();
-        for (member, is_up_to_date) in members.zip(source.are_up_to_date(&described)?) {
-            if !is_up_to_date {
+        let names: Vec<_> = members.clone().map(|m| &m.encoder.table.name).collect();
+        let (scn, digests) = source.scn_and_digests(&names)?;
+        for (member, digest) in members.zip(digests) {
+            if digest != member.encoder.table.columns_digest {
                 tables[member.table].tracked.invalidate();
             }
         }
         self.unread = busy.into_iter().rev().collect();
-        Ok(())
+        Ok(scn)
     }
 
     /// The place in `members` of the table to read.

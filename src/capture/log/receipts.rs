@@ -82,11 +82,6 @@ impl Receipts {
         held.flat_map(|held| held.receipt.transactions.iter().copied())
     }
 
-    pub fn transactions(&self, id: ReceiptId) -> usize {
-        let held = self.held.get(&id);
-        held.map_or(0, |held| held.receipt.transactions.len())
-    }
-
     pub fn is_dirty(&self) -> bool {
         !self.unwritten.is_empty()
     }
@@ -118,7 +113,7 @@ impl Receipts {
         earlier: Option<ReceiptId>,
         mut both: Receipt,
         rows: u64,
-    ) -> ReceiptId {
+    ) -> (ReceiptId, Arc<Receipt>) {
         if let Some(earlier) = earlier.and_then(|id| self.discard(id)) {
             (both.first, both.last) = (both.first.min(earlier.first), both.last.max(earlier.last));
             both.transactions.extend(&earlier.transactions);
@@ -126,7 +121,7 @@ impl Receipts {
         }
         let id = self.issue(both, Some(rows));
         self.held.entry(id).and_modify(|h| h.is_left_out = true);
-        id
+        (id, self.held[&id].receipt.clone())
     }
 
     /// Has polls look for its rows. It is stale if its table was reopened or sent to repair while

@@ -351,7 +351,7 @@ impl ScanPoller {
             )?
         };
         pass.learns = self.rebuilt && !encoder.config.snapshot;
-        match pass.session.are_up_to_date(&[&encoder.table])? == [true] {
+        match pass.session.is_up_to_date(&encoder.table)? {
             true => self.work = Work::Pass(Box::new(pass)),
             false => self.tracked.invalidate(),
         }

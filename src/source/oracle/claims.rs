@@ -3,7 +3,7 @@
 use super::errors::{NAME_IN_USE, NO_SUCH_TABLE};
 use super::session::{Bind, SHORT_CALL};
 use super::{OracleSource, sql};
-use crate::capture::{Claim, LogHandle, Logs};
+use crate::capture::{Claim, LogHandle, Logs, Published};
 use crate::model::{Fault, FaultKind, Number, ReadOrder, Result, Scn, Table, TableName};
 
 const ROWS_PER_DELETE: usize = 10_000;
@@ -65,7 +65,7 @@ impl OracleSource {
         table: &Table,
         claim: &Claim,
         scn: Scn,
-        groups: &[(ReadOrder, &[LogHandle])],
+        groups: &[&Published],
     ) -> Result<Vec<u64>> {
         // First, so that its row lock puts the releases of two instances one after the other.
         if self.session.execute(&sql::raise_claim(claim, scn))? == 0 {
@@ -79,14 +79,13 @@ impl OracleSource {
             ));
         }
         let mut counts = Vec::new();
-        for (order, handles) in groups {
-            let (text, mut deleted) = (sql::delete_covered(table, *order), 0);
-            for handles in handles.chunks(ROWS_PER_DELETE) {
-                let binds: Vec<_> = handles.iter().map(binds_of).collect();
-                let rows: Vec<_> = binds.iter().map(<[_; 3]>::as_slice).collect();
-                deleted += self.session.execute_many(&text, &rows, SHORT_CALL)?;
-            }
-            counts.push(deleted);
+        for group in groups {
+            counts.push(match group {
+                Published::Rows(order, handles) => self.delete_rows(table, *order, handles)?,
+                Published::All(receipt) => self
+                    .session
+                    .execute(&sql::delete_all_covered(table, receipt))?,
+            });
         }
         // Last, so that it sees any view that was created while the rows were being deleted.
         self.ensure_unshared(&table.name)?;
@@ -94,6 +93,21 @@ impl OracleSource {
             counts.clone()
         ));
         Ok(counts)
+    }
+
+    fn delete_rows(
+        &mut self,
+        table: &Table,
+        order: ReadOrder,
+        handles: &[LogHandle],
+    ) -> Result<u64> {
+        let (text, mut deleted) = (sql::delete_covered(table, order), 0);
+        for handles in handles.chunks(ROWS_PER_DELETE) {
+            let binds: Vec<_> = handles.iter().map(binds_of).collect();
+            let rows: Vec<_> = binds.iter().map(<[_; 3]>::as_slice).collect();
+            deleted += self.session.execute_many(&text, &rows, SHORT_CALL)?;
+        }
+        Ok(deleted)
     }
 
     pub(super) fn ensure_unshared(&mut self, name: &TableName) -> Result<()> {

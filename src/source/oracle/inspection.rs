@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::session::Statement;
 use super::{OracleSource, sql};
 use crate::capture::Inspection;
-use crate::model::{Cell, Result, Stamp, Table, TableName};
+use crate::model::{Cell, Result, Scn, Stamp, Table, TableName};
 
 /// Two DDLs in one second leave one time, so a time is trusted only once it is this old.
 const DDL_SETTLES_SECONDS: i64 = 10;
@@ -15,13 +15,14 @@ const NAMES_PER_QUERY: usize = 500;
 
 impl OracleSource {
     /// Runs a query about named objects once for each schema, and gives `each` every row with the
-    /// number that `objects` has for the name in its first cell.
+    /// number that `objects` has for the name in its first cell. Returns a row that has no name.
     fn ask_about<'a>(
         &mut self,
         objects: impl Iterator<Item = (&'a str, &'a str, usize)>,
-        query: fn(&str, &[&str]) -> Statement,
+        query: impl Fn(&str, &[&str]) -> Statement,
         mut each: impl FnMut(usize, &[Cell]),
-    ) -> Result<()> {
+    ) -> Result<Option<Vec<Cell>>> {
+        let mut nameless = None;
         let mut owners = BTreeMap::<&str, HashMap<&str, usize>>::new();
         for (owner, name, place) in objects {
             owners.entry(owner).or_default().insert(name, place);
@@ -33,23 +34,35 @@ impl OracleSource {
                 for row in self.all(query(owner, names))? {
                     if let Some(&place) = row[0].text().and_then(|name| places.get(name)) {
                         each(place, &row[1..]);
+                    } else if row[0] == Cell::Null {
+                        nameless = Some(row);
                     }
                 }
             }
         }
-        Ok(())
+        Ok(nameless)
     }
 
     pub(super) fn digest_columns(&mut self, names: &[&TableName]) -> Result<Vec<i64>> {
+        Ok(self.ask_digests(names, |query| query)?.1)
+    }
+
+    /// Also gives the SCN, if `widen` adds a row for it.
+    pub(super) fn ask_digests(
+        &mut self,
+        names: &[&TableName],
+        widen: impl Fn(Statement) -> Statement,
+    ) -> Result<(Option<Scn>, Vec<i64>)> {
         let mut digests = vec![0; names.len()];
         let objects = names
             .iter()
             .enumerate()
             .map(|(place, n)| (&*n.schema, &*n.table, place));
-        self.ask_about(objects, sql::column_digests, |place, row| {
+        let query = |owner: &str, names: &[&str]| widen(sql::column_digests(owner, names));
+        let scn = self.ask_about(objects, query, |place, row| {
             digests[place] = row[0].parse().unwrap_or_default();
         })?;
-        Ok(digests)
+        Ok((scn.and_then(|row| row[1].parse()).map(Scn), digests))
     }
 
     pub(super) fn inspect_tables(&mut self, tables: &[&Table]) -> Result<Vec<Inspection>> {

@@ -17,13 +17,12 @@ use errors::OraError;
 use session::{Session, Statement};
 
 use crate::capture::{
-    Claim, Connect, Inspection, LeftOut, LogHandle, LogRead, LogRows, Logs, Probe, Rows, Scan,
+    Claim, Connect, Inspection, LeftOut, LogRead, LogRows, Logs, Probe, Published, Rows, Scan,
     Scans, Source, Subscriber,
 };
 use crate::config::{Driver, OracleConfig, TableConfig};
 use crate::model::{
-    Bound, Capture, Cell, Database, Fault, KeyRange, Position, ReadOrder, Result, Scn, Stamp,
-    Table, TableName,
+    Bound, Capture, Cell, Database, Fault, KeyRange, Position, Result, Scn, Stamp, Table, TableName,
 };
 use crate::source::{Provider, Provision, login_fault};
 
@@ -119,12 +118,12 @@ impl Source for OracleSource {
 
     fn scn(&mut self) -> Result<Scn> {
         if self.has_exact_scn {
-            match self.number(sql::exact_scn()) {
+            match self.number(sql::scn(true)) {
                 Err(error) if error.is_missing_grant() => self.has_exact_scn = false,
                 scn => return required(scn?).map(Scn),
             }
         }
-        required(self.number(sql::recent_scn())?).map(Scn)
+        required(self.number(sql::scn(false))?).map(Scn)
     }
 
     fn tables(&mut self, pattern: &TableName) -> Result<Vec<TableName>> {
@@ -133,6 +132,16 @@ impl Source for OracleSource {
 
     fn column_digests(&mut self, names: &[&TableName]) -> Result<Vec<i64>> {
         self.digest_columns(names)
+    }
+
+    fn scn_and_digests(&mut self, names: &[&TableName]) -> Result<(Scn, Vec<i64>)> {
+        let is_exact = self.has_exact_scn;
+        match self.ask_digests(names, |query| sql::with_scn(query, is_exact)) {
+            Ok((Some(scn), digests)) => Ok((scn, digests)),
+            Err(fault) if !fault.is_local() => Err(fault),
+            // Asking apart mends a grant for the exact SCN that has gone.
+            _ => Ok((self.scn()?, self.digest_columns(names)?)),
+        }
     }
 
     fn describe(&mut self, config: &TableConfig, capture: Option<Capture>) -> Result<Table> {
@@ -289,7 +298,7 @@ impl Logs for OracleSource {
         table: &Table,
         claim: &Claim,
         scn: Scn,
-        groups: &[(ReadOrder, &[LogHandle])],
+        groups: &[&Published],
     ) -> Result<Vec<u64>> {
         let deleted = self.delete_covered(table, claim, scn, groups);
         self.session.end(deleted.is_ok())?;

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::capture::Logs;
-use crate::model::{Fault, ReadOrder, Result, Table};
+use crate::capture::{LeftOut, Logs};
+use crate::model::{Fault, ReadOrder, Receipt, Result, Table, Xid};
 use crate::source::Advice;
 use crate::source::oracle::catalog::is;
 use crate::source::oracle::session::{Bind, SHORT_CALL};
@@ -20,7 +20,7 @@ impl OracleSource {
     pub(super) fn optional_grants(&mut self, user: &str) -> Result<Vec<(&'static str, String)>> {
         let wanted = [
             (
-                sql::exact_scn(),
+                sql::scn(true),
                 "SCNs are up to three seconds old, so scans fetch some rows again",
                 sql::grant_on("EXECUTE", "SYS", "DBMS_FLASHBACK", user),
             ),
@@ -97,7 +97,7 @@ impl OracleSource {
         Ok(advice)
     }
 
-    /// No log row has a null row id or a negative transaction id.
+    /// No log row has a null row id or a negative transaction id, or stands in an empty span.
     fn try_release(&mut self, table: &Table) -> Result<()> {
         let has_sequence = table.log.as_ref().is_some_and(|log| log.has_sequence);
         let orders = has_sequence.then_some(ReadOrder::Sequence).into_iter();
@@ -108,7 +108,19 @@ impl OracleSource {
         ];
         for order in orders.chain([ReadOrder::KeyHash]) {
             let delete = sql::delete_covered(table, order);
-            let tried = self.session.execute_many(&delete, &[&nothing], SHORT_CALL);
+            let receipt = Receipt {
+                order,
+                first: 1,
+                last: 0,
+                transactions: vec![Xid(-1); LeftOut::TRANSACTIONS_MAX],
+            };
+            let tried = self
+                .session
+                .execute_many(&delete, &[&nothing], SHORT_CALL)
+                .and_then(|_| {
+                    self.session
+                        .execute(&sql::delete_all_covered(table, &receipt))
+                });
             self.session.end(false).and(tried)?;
         }
         Ok(())

@@ -2,10 +2,10 @@
 
 use super::{
     Bind, Builder, Fetch, LOG_READ, NUMBER, Native, QUOTED, SHORT_CALL, Statement, TEXT, TIME,
-    fixed, key_hash, lists_of, log_of, master,
+    TRANSACTIONS_PER_LIST, fixed, key_hash, log_of, master,
 };
 use crate::capture::{Claim, LeftOut, Probe};
-use crate::model::{ReadOrder, Scn, Stamp, Table, TableName};
+use crate::model::{ReadOrder, Receipt, Scn, Stamp, Table, TableName};
 
 const SEQUENCE: &str = r#"l."SEQUENCE$$""#;
 const XID: &str = r#"l."XID$$""#;
@@ -13,9 +13,9 @@ const XID: &str = r#"l."XID$$""#;
 /// A shared log keeps the rows that were read, so there it is their count that shows a change.
 pub fn busy_logs(probes: &[Probe]) -> Statement {
     // As many for each log, or each set of changing tables would be a new statement.
-    let lists = probes.iter().map(|probe| lists_of(probe.left_out).len());
+    let most = probes.iter().map(|p| p.left_out.transactions.len()).max();
     let mut query = Builder {
-        lists_min: lists.max().unwrap_or_default(),
+        lists_min: most.unwrap_or_default().div_ceil(TRANSACTIONS_PER_LIST),
         ..Builder::default()
     };
     query.select(Some("place".into()), NUMBER);
@@ -129,13 +129,30 @@ pub fn first_tangle(table: &Table, from: i64) -> Statement {
     query.finish(text, LOG_READ)
 }
 
-/// Run for an array of row ids, transactions and places.
-pub fn delete_covered(table: &Table, order: ReadOrder) -> String {
-    let place = match order {
+fn place(table: &Table, order: ReadOrder) -> String {
+    match order {
         ReadOrder::Sequence => SEQUENCE.into(),
         ReadOrder::KeyHash => key_hash("l", table),
-    };
-    let log = log_of(table);
+    }
+}
+
+/// It searches the log, as each poll does.
+pub fn delete_all_covered(table: &Table, receipt: &Receipt) -> Statement {
+    let mut delete = Builder::default();
+    let text = format!(
+        "DELETE FROM {} l WHERE {} > 0 AND {} BETWEEN {} AND {}",
+        log_of(table),
+        delete.places_among(&receipt.transactions).join(" + "),
+        place(table, receipt.order),
+        delete.bind(Bind::Integer(receipt.first.into())),
+        delete.bind(Bind::Integer(receipt.last.into())),
+    );
+    delete.finish(text, LOG_READ)
+}
+
+/// Run for an array of row ids, transactions and places.
+pub fn delete_covered(table: &Table, order: ReadOrder) -> String {
+    let (log, place) = (log_of(table), place(table, order));
     format!("DELETE FROM {log} l WHERE l.ROWID = :1 AND {XID} = :2 AND {place} = :3")
 }
 

@@ -74,10 +74,6 @@ struct Builder {
 /// most 4,000 bytes in either driver, whatever the character set.
 const TRANSACTIONS_PER_LIST: usize = 45;
 
-fn lists_of(left_out: &LeftOut) -> std::slice::Chunks<'_, Xid> {
-    left_out.transactions.chunks(TRANSACTIONS_PER_LIST)
-}
-
 impl Builder {
     fn bind(&mut self, value: Bind) -> String {
         self.binds.push(value);
@@ -105,18 +101,8 @@ impl Builder {
                 wrap(&self.bind(Bind::Text(text)))
             ));
         }
-        let mut lists = lists_of(left_out);
-        for _ in 0..lists.len().max(self.lists_min) {
-            // As text, since Oracle would parse and plan an IN list of each length anew.
-            let mut list = String::from(",");
-            for xid in lists.next().unwrap_or_default() {
-                let _ = write!(list, "{},", xid.0.cast_unsigned());
-            }
-            terms.push(format!(
-                "INSTR({}, ',' || TO_CHAR(l.\"XID$$\") || ',') = 0",
-                self.bind(Bind::Text(list))
-            ));
-        }
+        let places = self.places_among(&left_out.transactions);
+        terms.extend(places.iter().map(|place| format!("{place} = 0")));
         if let Some(from) = from {
             terms.push(format!(
                 "l.\"SEQUENCE$$\" >= {}",
@@ -124,6 +110,21 @@ impl Builder {
             ));
         }
         format!("{log} l{}", filter(&terms))
+    }
+
+    /// For each list of the transactions, where that of log row `l` stands in it, or zero. They are
+    /// text, since Oracle would parse and plan an IN list of each length anew.
+    fn places_among(&mut self, transactions: &[Xid]) -> Vec<String> {
+        let mut lists = transactions.chunks(TRANSACTIONS_PER_LIST);
+        let places = (0..lists.len().max(self.lists_min)).map(|_| {
+            let mut list = String::from(",");
+            for xid in lists.next().unwrap_or_default() {
+                let _ = write!(list, "{},", xid.0.cast_unsigned());
+            }
+            let list = self.bind(Bind::Text(list));
+            format!("INSTR({list}, ',' || TO_CHAR(l.\"XID$$\") || ',')")
+        });
+        places.collect()
     }
 
     fn select(&mut self, expression: Option<String>, fetch: Fetch) {
@@ -184,15 +185,27 @@ pub fn read_only() -> Statement {
     fixed("SET TRANSACTION READ ONLY", &[], &[])
 }
 
-pub fn exact_scn() -> Statement {
-    let text = "SELECT DBMS_FLASHBACK.GET_SYSTEM_CHANGE_NUMBER FROM DUAL";
-    fixed(text, &[], &[NUMBER])
+/// The inexact one needs no grant. It is up to three seconds old, which is the safe side.
+fn scn_from_dual(is_exact: bool) -> &'static str {
+    match is_exact {
+        true => "DBMS_FLASHBACK.GET_SYSTEM_CHANGE_NUMBER FROM DUAL",
+        false => "TIMESTAMP_TO_SCN(SYSTIMESTAMP) FROM DUAL",
+    }
 }
 
-/// Needs no grant. It is up to three seconds old, which is the safe side.
-pub fn recent_scn() -> Statement {
-    let text = "SELECT TIMESTAMP_TO_SCN(SYSTIMESTAMP) FROM DUAL";
-    fixed(text, &[], &[NUMBER])
+pub fn scn(is_exact: bool) -> Statement {
+    fixed(
+        format!("SELECT {}", scn_from_dual(is_exact)),
+        &[],
+        &[NUMBER],
+    )
+}
+
+/// A query of names and numbers, with one more row: no name, and the SCN.
+pub fn with_scn(mut query: Statement, is_exact: bool) -> Statement {
+    query.text += " UNION ALL SELECT TO_CHAR(NULL), ";
+    query.text += scn_from_dual(is_exact);
+    query
 }
 
 pub fn database_name() -> Statement {
