@@ -7,6 +7,7 @@ import pytest
 from harness.database import row
 from harness.promises import assert_kept, ops
 from harness.sharing import share
+from harness.standin import SNAPSHOT_TOO_OLD
 from harness.waiting import assert_lasts
 
 pytestmark = pytest.mark.local
@@ -79,8 +80,25 @@ def test_a_release_that_fails_after_its_table_was_reopened_stops_nothing(db, sta
     lock.rollback()
     publisher.wait_until(deletes, "the release")
 
-    assert_lasts(lambda: publisher.stderr.count("comparing") == 1, "no second repair", 1)
-    assert "other subscribers" not in publisher.stderr.partition("repair done")[2]
+    def is_unharmed():
+        return "other subscribers" not in publisher.stderr.partition("repair done")[2]
+
+    assert_lasts(is_unharmed, "the table runs", 1)
+
+
+def test_a_purge_during_a_release_is_repaired_though_the_table_was_reopened(db, standin, caught_up):
+    table = db.table(rows=[row(7)])
+    pipeline = caught_up(table)
+    publisher, lock = start_with_a_blocked_release(pipeline, table)
+    standin.fail(f"MLOG.*{table}.*ORDER BY", SNAPSHOT_TOO_OLD)
+    # A poll whose question fails goes on to read the log.
+    standin.fail(f"EXISTS.*{table}", SNAPSHOT_TOO_OLD)
+    publisher.says("ORA-01555")
+
+    db.commit(f"UPDATE {table} SET qty = 5 WHERE id = 7", f"DELETE FROM {table.log}")
+    lock.rollback()
+
+    publisher.wait_until(lambda: pipeline.mirrors(table), "the repair", seconds=30)
 
 
 def test_a_poll_leaves_out_many_small_transactions(db, standin, caught_up, log):

@@ -78,7 +78,7 @@ impl Gathering {
         let same = heap.generation == tracked.generation;
         let Some(encoder) = tracked.encoder().filter(|_| same) else {
             // The log may have been replaced or shared since, so a poll must look at it first.
-            receipts.bring_in(heap.id, true);
+            receipts.bring_in(heap.id);
             return None;
         };
         self.next_release = now + RELEASE_INTERVAL;

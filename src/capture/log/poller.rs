@@ -122,9 +122,8 @@ impl LogPoller {
     fn note_releases(&mut self, number: Number, logs: Vec<Released>) -> Result<()> {
         for released in logs {
             let table = &mut self.tables[released.table];
-            let is_stale = released.generation != table.tracked.generation;
             for &id in &released.receipts {
-                table.receipts.bring_in(id, is_stale);
+                table.receipts.bring_in(id);
             }
             match released.deleted {
                 Ok(deleted) => {
@@ -135,7 +134,7 @@ impl LogPoller {
                     table.tracked.dirty = true;
                 }
                 // The next poll meets the rows, and so the fault if that still holds.
-                Err(_) if is_stale => {}
+                Err(_) if released.generation != table.tracked.generation => {}
                 Err(fault) => table.tracked.fail(&self.cx, fault)?,
             }
         }

@@ -124,13 +124,9 @@ impl Receipts {
         (id, self.held[&id].receipt.clone())
     }
 
-    /// Has polls look for its rows. It is stale if its table was reopened or sent to repair while
-    /// it was left out. Whatever called for that may have taken rows, so they are not counted on.
-    pub fn bring_in(&mut self, id: ReceiptId, is_stale: bool) {
-        if let Some(held) = self.held.get_mut(&id).filter(|held| held.is_left_out) {
-            held.is_left_out = false;
-            held.remaining.take_if(|_| is_stale);
-        }
+    /// Has polls look for its rows.
+    pub fn bring_in(&mut self, id: ReceiptId) {
+        self.held.entry(id).and_modify(|h| h.is_left_out = false);
     }
 
     fn discard(&mut self, id: ReceiptId) -> Option<Arc<Receipt>> {
