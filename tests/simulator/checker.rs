@@ -189,7 +189,8 @@ fn check_transactions(world: &World, topics: &[ByKey]) -> Result<(), String> {
             && *numbers.entry(xid).or_insert(event.number) != event.number
         {
             return Err(format!(
-                "P5: transaction {xid} is in two Kafka transactions"
+                "P5: transaction {xid} is in two Kafka transactions, {} and {}",
+                numbers[xid], event.number
             ));
         }
     }
