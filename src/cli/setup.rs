@@ -62,10 +62,10 @@ set -eu
 
 admin() { "$@" --bootstrap-server "$brokers" ${ADMIN_CONFIG:+--command-config "$ADMIN_CONFIG"}; }
 allow() { admin kafka-acls.sh --add --allow-principal "$PRINCIPAL" "$@"; }
-# Writes SUBJECT.avsc, and registers it under that subject.
+# Writes SUBJECT.avsc, and registers it under that subject. A repeat changes nothing.
 register() {
     printf %s "$2" >"./$1.avsc"
-    jq -Rs '{schema: .}' "./$1.avsc" | curl -fsS --data-binary @- \
+    jq -Rs '{schema: .}' "./$1.avsc" | curl -fsS --retry 6 --data-binary @- \
         -H 'Content-Type: application/vnd.schemaregistry.v1+json' \
         "$SCHEMA_REGISTRY_URL/subjects/$1/versions"
 }

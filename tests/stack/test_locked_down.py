@@ -17,7 +17,7 @@ from confluent_kafka.admin import (
 
 from harness.database import row
 from harness.locked_down import PASSWORD, authorizing_broker
-from harness.relay import look_up_only_registry
+from harness.relay import busy_registry, look_up_only_registry
 
 pytestmark = pytest.mark.local
 
@@ -40,7 +40,13 @@ def run_as_admin(script, broker, directory):
         (directory / tool).write_text('#!/bin/sh\necho "$@" >>calls\n')
         (directory / tool).chmod(0o755)
     variables = {"PATH": f"{directory}:{os.environ['PATH']}", "PRINCIPAL": "User:publisher"}
-    subprocess.run(["sh", "-c", script], cwd=directory, env=os.environ | variables, check=True)
+    with busy_registry() as registry:
+        environment = os.environ | variables | {"SCHEMA_REGISTRY_URL": registry}
+        (directory / "script").write_text(script)
+        ran = subprocess.run(
+            ["sh", "script"], cwd=directory, env=environment, capture_output=True, text=True
+        )
+    assert ran.returncode == 0, ran.stderr
 
     parser = argparse.ArgumentParser()
     for flag in ("--create", "--if-not-exists", "--add"):

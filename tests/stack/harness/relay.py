@@ -115,6 +115,20 @@ def registry_relay(tls, user, password):
 
 
 @contextlib.contextmanager
+def busy_registry():
+    """Gives the URL of the stack's registry, failing once as it does when registrations collide."""
+    failures = [500]
+
+    class Relay(LoginHandler):
+        def do_POST(self):
+            body = self.body()
+            return self.reply(failures.pop()) if failures else self.ask_the_registry(body)
+
+    with serving(Relay) as server:
+        yield f"http://{LOOPBACK}:{server.port}{urlsplit(setting('SCHEMA_REGISTRY_URL')).path}"
+
+
+@contextlib.contextmanager
 def look_up_only_registry():
     """Gives the URL of the stack's registry for a user who may register nothing."""
     path = urlsplit(setting("SCHEMA_REGISTRY_URL")).path
