@@ -28,8 +28,8 @@ pub use opening::open_encoder;
 pub use pool::{Lease, Pool};
 pub use rowscn::{ScanPoller, ensure_unique};
 pub use source::{
-    Claim, Connect, Dml, Inspection, LeftOut, LogHandle, LogRead, LogRow, LogRows, Logs, Probe,
-    Published, Rows, Scan, Scans, Source, Subscriber,
+    Claim, Connect, Dml, Fingerprint, Inspection, LeftOut, LogHandle, LogRead, LogRow, LogRows,
+    Logs, Probe, Published, Rows, Scan, Scans, Source, Subscriber,
 };
 pub use task::{Job, Mailbox, Step, Task, Worker};
 pub use tracked::Tracked;

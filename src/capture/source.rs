@@ -114,7 +114,7 @@ pub trait Source: Send {
 
 /// Materialized view logs.
 pub trait Logs {
-    /// The places of those logs that hold rows not yet known.
+    /// The places of those logs whose rows are not the known ones.
     fn busy_logs(&mut self, probes: &[Probe]) -> Result<Vec<usize>>;
     fn read_log(
         &mut self,
@@ -211,8 +211,24 @@ impl LeftOut {
 pub struct Probe<'a> {
     pub table: &'a Table,
     pub left_out: &'a LeftOut,
-    /// How many rows the log is known to hold.
-    pub known_rows: u64,
+    /// The rows that the log is known to hold.
+    pub known: Fingerprint,
+}
+
+/// Tells one set of log rows from another. Their count alone would not: under a clock set back,
+/// a refresh can take rows out of sight as others arrive.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Fingerprint {
+    pub rows: u64,
+    /// Of each row's transaction id, modulo 2^64.
+    pub xid_sum: u64,
+}
+
+impl Fingerprint {
+    pub fn add(&mut self, xid: Xid) {
+        self.rows += 1;
+        self.xid_sum = self.xid_sum.wrapping_add(xid.0.cast_unsigned());
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,6 @@
 //! Sends each query that `run` will send about a table, so that the server can object now.
 
-use crate::capture::{LeftOut, LogRead, Probe, Scan, Source, Window};
+use crate::capture::{Fingerprint, LeftOut, LogRead, Probe, Scan, Source, Window};
 use crate::event::{Encoder, Image};
 use crate::model::{Bound, Family, Fault, KeyRange, Result, Scn, Stamp, Table, Xid};
 
@@ -54,7 +54,10 @@ pub fn try_queries(source: &mut dyn Source, table: &Table, key: Option<Bound>) -
         let probe = Probe {
             table,
             left_out,
-            known_rows: u64::from(is_shared),
+            known: Fingerprint {
+                rows: u64::from(is_shared),
+                xid_sum: u64::MAX,
+            },
         };
         note(
             "poll its log",

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use highwater::capture::{
-    Claim, Dml, LeftOut, LogRead, LogRow, LogRows, Logs, Probe, Published, Subscriber,
+    Claim, Dml, Fingerprint, LeftOut, LogRead, LogRow, LogRows, Logs, Probe, Published, Subscriber,
 };
 use highwater::model::{
     Cell, Fault, FaultKind, ReadOrder, Receipt, Result, Scn, Stamp, Table, TableName,
@@ -19,10 +19,13 @@ impl Logs for Session {
         let world = self.world.call()?;
         let tables = self.view.as_ref().unwrap_or(&world.database.tables);
         let rows = |probe: &Probe| {
-            visible(&tables[place(&probe.table.name)], probe.left_out).count() as u64
+            let mut seen = Fingerprint::default();
+            visible(&tables[place(&probe.table.name)], probe.left_out)
+                .for_each(|logged| seen.add(logged.xid));
+            seen
         };
         Ok((0..probes.len())
-            .filter(|&p| rows(&probes[p]) != probes[p].known_rows)
+            .filter(|&p| rows(&probes[p]) != probes[p].known)
             .collect())
     }
 

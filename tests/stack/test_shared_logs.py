@@ -210,3 +210,47 @@ def test_an_idle_shared_log_is_not_refreshed(db, pipeline_for):
     stamps = [stamp_of(table, view) for view in own]
 
     assert_lasts(lambda: [stamp_of(table, view) for view in own] == stamps, "no refresh", 3)
+
+
+@pytest.fixture
+def two_shared(db, pipeline_for):
+    """A running pipeline on two shared logs that no view refreshes."""
+    tables = [db.table(), db.table()]
+    pipeline = pipeline_for(*tables)
+    share(pipeline, *tables)
+    pipeline.config["oracle"]["refresh_interval"] = "1h"
+    pipeline.once()
+    return pipeline, pipeline.start(), tables
+
+
+@pytest.mark.local
+def test_a_row_that_arrives_as_another_is_stamped_out_of_sight_stays_with_its_transaction(
+    db, two_shared
+):
+    pipeline, publisher, tables = two_shared
+    db.insert(tables[0], [row(1)])
+    publisher.wait_until(lambda: pipeline.mirrors(tables[0]), "the first row")
+
+    # What a refresh does under a clock set back, between two polls.
+    backdate = f"UPDATE {tables[0].log} SET snaptime$$ = SYSDATE - 1"
+    db.commit(backdate, *(f"INSERT INTO {table} VALUES (2, 'both', 0)" for table in tables))
+    publisher.wait_until(lambda: all(map(pipeline.mirrors, tables)), "the second rows")
+
+    last = [next(e for e in pipeline.events(table) if e.key == 2) for table in tables]
+    assert [event.op for event in last] == ["c", "c"]
+    assert last[0].source["watermark"] == last[1].source["watermark"]
+
+
+@pytest.mark.local
+def test_an_unchanged_shared_log_is_not_read_again(db, standin, two_shared):
+    pipeline, publisher, [table, _] = two_shared
+    key = 0
+    # Until the sum of their transaction ids has outgrown 64 bits.
+    while db.query(f"SELECT NVL(SUM(xid$$), 0) n FROM {table.log}")[0]["N"] < 2**64:
+        db.insert(table, [row(key + n) for n in range(500)])
+        key += 500
+    publisher.wait_until(lambda: pipeline.mirrors(table), "the rows")
+    reads = standin.calls(f"{table}%NULLS FIRST")
+
+    assert reads > 0
+    assert_lasts(lambda: standin.calls(f"{table}%NULLS FIRST") == reads, "no read", 2)

@@ -59,8 +59,7 @@ impl LogPoll {
             filter: table.receipts.filter(table.tracked.mark.stamps),
             left_out: table.left_out(),
             stamps: table.tracked.mark.stamps,
-            // Under a clock set back, rows can leave a shared log's window as others enter it. A
-            // chunk must not overtake those, so beside a load an unchanged count proves nothing.
+            // Fingerprints can collide, and a chunk that overtook a change would reorder its key.
             window: table.window.filter(|_| table.reconcile.is_none()),
             was_read: false,
         });
@@ -94,7 +93,7 @@ impl LogPoll {
         let probes = members.map(|(member, log)| Probe {
             table: &member.encoder.table,
             left_out: &log.left_out,
-            known_rows: log.stamps.and(log.window).map_or(0, |window| window.rows),
+            known: log.stamps.and(log.window).unwrap_or_default().seen,
         });
         match source.logs()?.busy_logs(&probes.collect::<Vec<_>>()) {
             // Reading each log by itself shows whose fault it is.
@@ -159,7 +158,7 @@ impl LogPoll {
             let (log, met) = (&mut self.logs[cursor.member], &mut self.roll.met);
             met.found_rows = true;
             if let Some(window) = &mut log.window {
-                window.rows += 1;
+                window.seen.add(row.xid);
                 window.balance += row.balance();
             }
             let section = &mut cursor.section;
@@ -209,7 +208,7 @@ impl LogPoll {
         let window = &mut self.logs[cursor.member].window;
         window.take_if(|_| rest.is_some());
         let covered = cursor.section.tally.rows as u64;
-        cursor.section.is_whole = window.is_some_and(|window| window.rows == covered);
+        cursor.section.is_whole = window.is_some_and(|window| window.seen.rows == covered);
         self.roll.sections.push(cursor.section);
         rest.map(|from| self.open(source, cursor.member, Some((Backlog::Trusted, from))))
             .transpose()
@@ -258,7 +257,8 @@ impl Poll for LogPoll {
             table.polled = self.number;
             table.tracked.polled(&outbox.cx, self.began_ms);
             // A shared log that was not read still holds the rows of its receipts.
-            let known = log.window.is_some_and(|window| window.rows > 0) && log.stamps.is_some();
+            let known =
+                log.window.is_some_and(|window| window.seen.rows > 0) && log.stamps.is_some();
             if (log.was_read || !known) && table.receipts.settle(log.filter) {
                 let reason = "rows left its log that highwater did not delete";
                 table.tracked.demand_repair(&outbox.cx, reason);

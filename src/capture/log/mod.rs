@@ -29,7 +29,7 @@ mod watch;
 
 pub use poller::LogPoller;
 
-use super::{LeftOut, Tracked};
+use super::{Fingerprint, LeftOut, Tracked};
 use receipts::Receipts;
 use reconcile::Reconcile;
 
@@ -52,7 +52,7 @@ struct LogTable {
 
 #[derive(Clone, Copy, Default)]
 struct Window {
-    rows: u64,
+    seen: Fingerprint,
     /// Inserts less deletes.
     balance: i64,
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use super::LogTable;
 use crate::capture::sighting::WATCH_INTERVAL;
-use crate::capture::{Context, LeftOut, Probe, Source};
+use crate::capture::{Context, Fingerprint, LeftOut, Probe, Source};
 use crate::model::{Backlog, Fault, Phase, Result, Stamp, Stamps, Table};
 
 const NEXT_SECOND: Duration = Duration::from_millis(250);
@@ -82,7 +82,7 @@ pub fn tend(
     }
     let many = log
         .window
-        .is_some_and(|window| window.rows > WINDOW_ROWS_MAX);
+        .is_some_and(|window| window.seen.rows > WINDOW_ROWS_MAX);
     let interval = cx.config.refresh_interval().as_secs() as i64;
     let interval = if many {
         interval.min(EARLY_REFRESH_SECONDS)
@@ -92,7 +92,7 @@ pub fn tend(
     let held_back = Probe {
         table,
         left_out: &LeftOut::stamped(Some(older)),
-        known_rows: 0,
+        known: Fingerprint::default(),
     };
     let due = now.0 - newer.0 >= interval.max(1) && stamps.closed == stamps.published;
     let refreshes = due && !source.logs()?.busy_logs(&[held_back])?.is_empty();

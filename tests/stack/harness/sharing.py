@@ -3,13 +3,13 @@
 import re
 
 
-def share(pipeline, table):
-    """Subscribe the pipeline to the table's log, and return the names of its views."""
+def share(pipeline, *tables):
+    """Subscribe the pipeline to the tables' logs, and return the names of its views."""
     script = pipeline.command("setup", "--share").succeeds().stdout
     views = re.findall(r'^CREATE MATERIALIZED VIEW \S+\."?(HIGHWATER_\w+)"? ([^;]*);', script, re.M)
-    assert len(views) == 2, script
+    assert len(views) == 2 * len(tables), script
     for view, definition in views:
-        table.db.create("MATERIALIZED VIEW", view, definition)
+        tables[0].db.create("MATERIALIZED VIEW", view, definition)
     pipeline.config["oracle"]["refresh_interval"] = "1s"
     return [view for view, _ in views]
 

@@ -10,7 +10,7 @@ use crate::model::{ReadOrder, Receipt, Scn, Stamp, Table, TableName};
 const SEQUENCE: &str = r#"l."SEQUENCE$$""#;
 const XID: &str = r#"l."XID$$""#;
 
-/// A shared log keeps the rows that were read, so there it is their count that shows a change.
+/// A shared log keeps the rows that were read, so there it is their fingerprint that shows a change.
 pub fn busy_logs(probes: &[Probe]) -> Statement {
     // As many for each log, or each set of changing tables would be a new statement.
     let most = probes.iter().map(|p| p.left_out.transactions.len()).max();
@@ -21,14 +21,16 @@ pub fn busy_logs(probes: &[Probe]) -> Statement {
     query.select(Some("place".into()), NUMBER);
     let asks = probes.iter().enumerate().map(|(place, probe)| {
         let rows = query.log_rows(probe.table, probe.left_out, None);
-        let test = match probe.known_rows {
-            0 => format!("EXISTS (SELECT 1 FROM {rows})"),
+        match probe.known.rows {
+            0 => format!("SELECT {place} FROM DUAL WHERE EXISTS (SELECT 1 FROM {rows})"),
             known => format!(
-                "(SELECT COUNT(*) FROM {rows}) <> {}",
-                query.bind(Bind::Integer(known.into()))
+                "SELECT {place} FROM (SELECT COUNT(*) n, MOD(SUM({XID}), {modulus}) x \
+                 FROM {rows}) f WHERE f.n <> {} OR f.x <> {}",
+                query.bind(Bind::Integer(known.into())),
+                query.bind(Bind::Integer(probe.known.xid_sum.into())),
+                modulus = 1u128 << u64::BITS,
             ),
-        };
-        format!("SELECT {place} FROM DUAL WHERE {test}")
+        }
     });
     let text = asks.collect::<Vec<_>>().join(" UNION ALL ");
     query.finish(text, LOG_READ)
