@@ -115,3 +115,19 @@ def test_a_poll_leaves_out_many_small_transactions(db, standin, caught_up, log):
 
     assert standin.rows_sent(f"MLOG$_{table}%ORDER BY") == commits + 1
     assert ops(assert_kept(pipeline, table)) == dict.fromkeys(range(commits + 1), "c")
+
+
+def test_sharing_a_log_with_unreleased_rows_takes_one_repair(db, caught_up):
+    table = db.table()
+    pipeline = caught_up(table)
+    publisher, lock = start_with_a_blocked_release(pipeline, table)
+    db.insert(table, [row(2)])
+    publisher.wait_until(lambda: pipeline.mirrors(table), "the second insert")
+    share(pipeline, table)
+    publisher.says("newly shared")
+    publisher.wait_until(lambda: "repair done" in publisher.stderr.split("newly shared")[-1], "it")
+
+    lock.rollback()
+
+    assert_lasts(lambda: "rows left its log" not in publisher.stderr, "no second repair", 3)
+    assert ops(pipeline.events(table)) == {1: "c", 2: "c"}

@@ -129,6 +129,11 @@ impl Receipts {
         self.held.entry(id).and_modify(|h| h.is_left_out = false);
     }
 
+    /// For when rows go out of sight on purpose, which a poll must not take for a purge.
+    pub fn forget_counts(&mut self) {
+        self.held.values_mut().for_each(|h| h.remaining = None);
+    }
+
     fn discard(&mut self, id: ReceiptId) -> Option<Arc<Receipt>> {
         let Held { receipt, slots, .. } = self.held.remove(&id)?;
         self.unwritten

@@ -127,6 +127,7 @@ fn subscribe(
     }
     (tracked.mark.backlog, tracked.mark.stamps) = (Backlog::Superseded, None);
     (log.polled, log.window) = (0, None);
+    log.receipts.forget_counts();
     views
         .iter()
         .try_for_each(|view| source.logs()?.refresh(&table.name, view))?;
