@@ -65,9 +65,17 @@ allow() { admin kafka-acls.sh --add --allow-principal "$PRINCIPAL" "$@"; }
 # Writes SUBJECT.avsc, and registers it under that subject. A repeat changes nothing.
 register() {
     printf %s "$2" >"./$1.avsc"
-    jq -Rs '{schema: .}' "./$1.avsc" | curl -fsS --retry 6 --data-binary @- \
+    request=$(jq -Rs '{schema: .}' "./$1.avsc")
+    reply=$(printf %s "$request" | curl -sS --retry 6 -w ' (HTTP %{http_code})' --data-binary @- \
         -H 'Content-Type: application/vnd.schemaregistry.v1+json' \
-        "$SCHEMA_REGISTRY_URL/subjects/$1/versions"
+        "$SCHEMA_REGISTRY_URL/subjects/$1/versions")
+    case $reply in
+    *'(HTTP 2'??')') echo "Registered $1." ;;
+    *)
+        printf '%s\n' "The registry refused $1: $reply" "Mend that, and run this again." >&2
+        exit 1
+        ;;
+    esac
 }
 "#;
 

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from confluent_kafka.admin import (
     AclBinding,
+    AclBindingFilter,
     AclOperation,
     AclPermissionType,
     NewTopic,
@@ -18,6 +19,7 @@ from confluent_kafka.admin import (
 from harness.database import row
 from harness.locked_down import PASSWORD, authorizing_broker
 from harness.relay import busy_registry, look_up_only_registry
+from harness.waiting import wait_until
 
 pytestmark = pytest.mark.local
 
@@ -32,21 +34,28 @@ def allow(broker, principal, operation, kind, name):
     literal, allowed = ResourcePatternType.LITERAL, AclPermissionType.ALLOW
     binding = AclBinding(kind, name, literal, principal, "*", OPERATIONS[operation], allowed)
     broker.admin.create_acls([binding])[binding].result(30)
+    # The controller has answered, and the broker hears of it a moment later.
+    wanted = AclBindingFilter(kind, name, literal, principal, "*", OPERATIONS[operation], allowed)
+    wait_until(lambda: broker.admin.describe_acls(wanted).result(30), "the ACL")
 
 
-def run_as_admin(script, broker, directory):
-    """The stack has the broker's jars and not its tools, so their calls are noted and made here."""
+def run_script(script, directory, registry):
+    """The stack has the broker's jars and not its tools, so their calls are noted in `calls`."""
     for tool in ("kafka-topics.sh", "kafka-acls.sh"):
         (directory / tool).write_text('#!/bin/sh\necho "$@" >>calls\n')
         (directory / tool).chmod(0o755)
     variables = {"PATH": f"{directory}:{os.environ['PATH']}", "PRINCIPAL": "User:publisher"}
+    environment = os.environ | variables | {"SCHEMA_REGISTRY_URL": registry}
+    (directory / "script").write_text(script)
+    return subprocess.run(
+        ["sh", "script"], cwd=directory, env=environment, capture_output=True, text=True
+    )
+
+
+def run_as_admin(script, broker, directory):
     with busy_registry() as registry:
-        environment = os.environ | variables | {"SCHEMA_REGISTRY_URL": registry}
-        (directory / "script").write_text(script)
-        ran = subprocess.run(
-            ["sh", "script"], cwd=directory, env=environment, capture_output=True, text=True
-        )
-    assert ran.returncode == 0, ran.stderr
+        ran = run_script(script, directory, registry)
+    assert (ran.returncode, ran.stderr) == (0, "")
 
     parser = argparse.ArgumentParser()
     for flag in ("--create", "--if-not-exists", "--add"):
@@ -115,3 +124,15 @@ def test_the_printed_topics_acls_and_schemas_are_all_that_is_needed(db, pipeline
         pipeline.config["kafka"] = broker.settings("consumer")
         tail = pipeline.command("tail", logged.name, "--until-end").succeeds()
         assert len(tail.stdout.splitlines()) == 2
+
+
+def test_the_script_names_a_refused_subject_and_the_registrys_reason(db, pipeline_for, tmp_path):
+    table = db.table()
+    pipeline = pipeline_for(table)
+    script = pipeline.command("setup", "--kafka").succeeds().stdout
+
+    with look_up_only_registry() as registry:
+        ran = run_script(script, tmp_path, registry)
+
+    assert ran.returncode == 1
+    assert all(part in ran.stderr for part in (f"{pipeline.topic(table)}-key", "denied", "403"))
