@@ -41,7 +41,10 @@ class Broker:
 @contextlib.contextmanager
 def authorizing_broker(directory):
     with dead_address() as sasl, dead_address() as plain, dead_address() as controller:
-        pass
+        yield from _run_broker(directory, sasl, plain, controller)
+
+
+def _run_broker(directory, sasl, plain, controller):
     file, log = directory / "server.properties", directory / "broker.log"
     file.write_text(
         (ROOT / "ops/dev/kafka/server.properties").read_text()

@@ -33,6 +33,10 @@ def secure_broker(directory, authority):
     """Gives its `process`, and its `addresses` by the names of PROTOCOLS."""
     with contextlib.ExitStack() as reserved:
         addresses = {name: reserved.enter_context(dead_address()) for name in PROTOCOLS}
+        yield from _run_broker(directory, authority, addresses)
+
+
+def _run_broker(directory, authority, addresses):
     own = {
         "listeners": ",".join(f"{name}://{address}" for name, address in addresses.items()),
         "listener.security.protocol.map": ",".join(map(":".join, PROTOCOLS.items())),

@@ -33,6 +33,8 @@ def stopped(service):
 def dead_address(*, accepts=False):
     """A reserved loopback port that refuses connections, or accepts them and never answers."""
     with socket.socket() as reserved:
+        # A server that is given the address can then take it, and nothing else can meanwhile.
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reserved.bind((LOOPBACK, 0))
         if accepts:
             reserved.listen()
