@@ -1,4 +1,4 @@
-"""The peer's smallest heap that keeps 90% of its speed, by the CPU's clock and by the wall's."""
+"""The peer's smallest heap that keeps 90% of its best speed, by the CPU's clock and by the wall's."""
 
 import statistics
 
@@ -28,15 +28,16 @@ def speeds(trial: Trial, heap_mb: int) -> list[float]:
 
 
 def measure(trial: Trial) -> None:
-    smallest, full = AMPLE_MB, speeds(trial, AMPLE_MB)
+    smallest, best = AMPLE_MB, speeds(trial, AMPLE_MB)
     for heap_mb in SMALLER_MB:
         try:
-            kept = min(now / best for now, best in zip(speeds(trial, heap_mb), full, strict=True))
+            pairs = list(zip(speeds(trial, heap_mb), best, strict=True))
         except Failure as failure:
             if "OutOfMemoryError" not in str(failure):
                 raise
             break
-        if kept < 0.9:
+        if any(now < 0.9 * most for now, most in pairs):
             break
-        smallest = heap_mb
+        # The largest heap is not always the fastest.
+        smallest, best = heap_mb, [max(pair) for pair in pairs]
     trial.note("smallest_mb", smallest)
