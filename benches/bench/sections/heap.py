@@ -1,4 +1,4 @@
-"""The peer's smallest heap that keeps 90% of its best speed, by the CPU's clock and by the wall's."""
+"""The peer's smallest heap that keeps 90% of its best speed, by CPU time and by wall time."""
 
 import statistics
 
